@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: BSD-3-Clause
+public_includes = include_directories('.')
+install_subdir('rpcdp', install_dir: get_option('includedir'))

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_CORE_CONTEXT_H
+#define RPCDP_CORE_CONTEXT_H
+
+/* The insides of a context and of its workers. */
+
+#include <rpcdp/worker.h>
+
+#include "core/driver.h"
+#include "core/regions.h"
+
+#define WORKERS_MAX 128
+#define RECENT_CLOSES 32
+
+struct rpcdp_worker {
+	struct loop loop;
+	struct pool pool;
+	struct counters counters;
+	struct budget_queue budget;
+	struct rpcdp *rpcdp;
+	unsigned int index;
+	enum rpcdp_worker_role role;
+	/* The CPU that the runtime pinned it to, or -1. */
+	int cpu;
+
+	/* Connections given to it and not yet closed. */
+	atomic_uint conn_count;
+	TAILQ_HEAD(, conn) conns;
+	/* Under the context's lock. */
+	struct rpcdp_conn_slot *free_slots;
+
+	/* Rings to other workers, by their index, made when first needed. */
+	struct pipe *pipes[WORKERS_MAX];
+	LIST_HEAD(, rpcdp_task) tasks;
+	struct timer trim_timer;
+	struct mail drain_mail;
+};
+
+struct recent_close {
+	uint64_t time;
+	char address[ADDRESS_TEXT_MAX];
+	char peer[QP_PEER_NAME_MAX];
+	struct rpcdp_error cause;
+};
+
+struct rpcdp {
+	struct control control;
+	struct settings settings;
+	struct log log;
+	struct budget budget;
+	struct regions regions;
+	uint64_t started;
+
+	/* Only ever appended to, so any thread may read the first `worker_count`. */
+	struct rpcdp_worker *workers[WORKERS_MAX];
+	atomic_uint worker_count;
+	atomic_uint conn_count;
+	atomic_size_t conn_memory;
+	atomic_bool draining;
+
+	pthread_t control_thread;
+	bool has_control_thread;
+	/* The control thread's. */
+	LIST_HEAD(, rpcdp_listener) listeners;
+	struct mail drain_mail;
+	/* Runs on the control loop as the context is destroyed: closes the telemetry socket. */
+	struct job *on_destroy;
+
+	/* Guards what follows, the workers' free slots, and the names in every slot. */
+	pthread_mutex_t lock;
+	struct rpcdp_conn_slot *slots;
+	uint64_t conns_made;
+	struct recent_close closes[RECENT_CLOSES];
+	uint64_t close_count;
+};
+
+/* rpcdp_create() without the thread: the caller owns `control.loop` and must run it. */
+struct rpcdp *context_create(const struct rpcdp_config *config, struct rpcdp_error *error);
+
+/* Runs @function on the control loop and waits for it; directly, if this thread owns that loop. */
+void context_call_control(struct rpcdp *rpcdp, void (*function)(void *argument), void *argument);
+
+#endif

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_CORE_COUNTERS_H
+#define RPCDP_CORE_COUNTERS_H
+
+/* Each loop's owner counts in a set of its own, and telemetry adds the sets up. */
+
+#include "core/util.h"
+
+#define COUNTERS(X)                                                                                \
+	X(connections_accepted)                                                                    \
+	X(connections_dialled)                                                                     \
+	X(connections_closed)                                                                      \
+	X(connections_failed)                                                                      \
+	X(connections_refused)                                                                     \
+	X(handshakes_failed)                                                                       \
+	X(reconnects)                                                                              \
+	X(messages_received)                                                                       \
+	X(doorbells)                                                                               \
+	X(calls_sent)                                                                              \
+	X(calls_queued)                                                                            \
+	X(calls_repeated)                                                                          \
+	X(calls_completed)                                                                         \
+	X(calls_failed)                                                                            \
+	X(calls_timed_out)                                                                         \
+	X(requests_received)                                                                       \
+	X(requests_deferred)                                                                       \
+	X(requests_waited)                                                                         \
+	X(requests_rejected)                                                                       \
+	X(replies_sent)                                                                            \
+	X(transport_errors_sent)                                                                   \
+	X(long_calls)                                                                              \
+	X(long_replies)                                                                            \
+	X(rdma_read_bytes)                                                                         \
+	X(rdma_write_bytes)                                                                        \
+	X(remote_invalidations)                                                                    \
+	X(service_ring_full)                                                                       \
+	X(buffer_growths)                                                                          \
+	X(buffer_growth_bytes)                                                                     \
+	X(buffer_growth_failures)                                                                  \
+	X(marshal_failures)                                                                        \
+	X(dropped_short)                                                                           \
+	X(dropped_malformed)                                                                       \
+	X(dropped_unknown_xid)                                                                     \
+	X(dropped_late_reply)                                                                      \
+	X(dropped_draining)                                                                        \
+	X(dropped_reply_after_close)
+
+struct counters {
+#define COUNTER_FIELD(name) gauge_t name;
+	COUNTERS(COUNTER_FIELD)
+#undef COUNTER_FIELD
+};
+
+#endif

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_CORE_DRIVER_H
+#define RPCDP_CORE_DRIVER_H
+
+/* The control path of the driver interface: how queue pairs come to be. */
+
+#include "core/address.h"
+#include "core/log.h"
+#include "core/qp.h"
+
+/* What the control thread lends to drivers. */
+struct control {
+	struct loop loop;
+	struct counters counters;
+	struct log *log;
+	/* Accepted connections that are still shaking hands, over all listeners. */
+	unsigned int handshakes;
+};
+
+/* One end of a link that is made from parameters exchanged elsewhere, as SMC's are. */
+struct qp_identity {
+	uint8_t gid[16];
+	uint8_t mac[6];
+	uint32_t number;
+	uint32_t first_sequence;
+};
+
+/* A request for queue pairs. It is the driver's until it is cancelled or, for a dial, done. */
+struct qp_setup {
+	struct control *control;
+	/* listen() fills in the port that it bound. */
+	struct address *address;
+	const struct settings *settings;
+
+	/* The largest Send that the peer may make, and how many of them at once. */
+	uint32_t receive_size, receive_depth;
+	/* Reads that each side may have outstanding, before negotiation. */
+	unsigned int read_depth;
+	/* For drivers without QP_PUSHES_BACK; 7 means for ever. */
+	unsigned int not_ready_retries;
+	uint16_t private_length;
+	uint8_t private_data[56];
+
+	/*
+	 * A listener's say, before the peer is answered: false refuses it. It may rewrite the
+	 * private data above for this answer. May be NULL.
+	 */
+	bool (*admit)(struct qp_setup *setup, const uint8_t *private_data, size_t length);
+	/* A queue pair is ready for a worker: for each peer of a listener, or once for a dial. */
+	void (*connected)(struct qp_setup *setup, struct qp *qp);
+	/* A dial failed. A listener's failed handshakes are only logged and counted. */
+	void (*failed)(struct qp_setup *setup, const struct rpcdp_error *error);
+
+	/* Set by the driver. After cancel() no callback runs, and a listener's address is free. */
+	void (*cancel)(struct qp_setup *setup);
+	void *driver_state;
+};
+
+/* All but check() run on the control thread. No callback runs before the function returns. */
+struct driver {
+	const char *name;
+	unsigned int capabilities;
+	uint32_t inline_threshold;
+	/* Whether an address is a host and port, so that a protocol's default port applies. */
+	bool uses_ports;
+
+	/* Whether the driver can make sense of @address; may be NULL. */
+	int (*check)(const struct address *address, struct rpcdp_error *error);
+	int (*listen)(struct qp_setup *setup, struct rpcdp_error *error);
+	/* Ends in connected() or failed() within "handshake_timeout", unless it fails at once. */
+	int (*dial)(struct qp_setup *setup, struct rpcdp_error *error);
+
+	/*
+	 * Connecting without a listener; NULL where the wire has no such thing. Each end calls
+	 * prepare(), learns the other's identity elsewhere, and calls join(), which ends as a dial.
+	 */
+	int (*prepare)(struct qp_setup *setup, struct qp_identity *local,
+		       struct rpcdp_error *error);
+	int (*join)(struct qp_setup *setup, const struct qp_identity *peer,
+		    struct rpcdp_error *error);
+};
+
+/* The drivers in this build, ending with NULL. */
+extern const struct driver *const drivers[];
+
+#endif
