@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Fixtures of the process tests. RPCDP_BUILD names the build directory; the default is build/.
+
+    def test_echo(start_app, gen, listen_url):
+        app = start_app(listen_url)
+        assert gen(app.url, op="echo", count=1000, verify=True)["completed"] == 1000
+
+Keyword arguments become flags. `prefix` is a command to run the program under, such as
+["taskset", "-c", "0"]. A sanitizer's report or an unexpected exit status fails the test.
+"""
+
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import SOURCE, App, Build, Processes, flags
+
+os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
+
+
+@pytest.fixture(scope="session")
+def build():
+    path = Path(os.environ.get("RPCDP_BUILD", SOURCE / "build"))
+    if not (path / "build.ninja").exists():
+        pytest.exit(f"{path} is not a build directory: set RPCDP_BUILD, or run devtools/check", 2)
+    return Build(path)
+
+
+@pytest.fixture(scope="session")
+def sanitized(build):
+    """Whether figures for memory and CPU time say more of the sanitizer than of the product."""
+    return build.sanitized
+
+
+@pytest.fixture
+def run_dir():
+    """The processes' XDG_RUNTIME_DIR. Unlike tmp_path, it is short enough for Unix sockets."""
+    with tempfile.TemporaryDirectory(prefix="rpcdp-") as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def processes(run_dir):
+    processes = Processes(run_dir)
+    yield processes
+    processes.close()
+
+
+@pytest.fixture
+def new_url():
+    """new_url("shm"), "iwarp" or "tcp": an address that nothing else listens on."""
+    def make(driver="shm"):
+        place = f"test-{secrets.token_hex(6)}" if driver == "shm" else "127.0.0.1:0"
+        return f"rpc+{driver}://{place}"
+    return make
+
+
+@pytest.fixture(params=["shm", "iwarp"])
+def driver(request):
+    return request.param
+
+
+@pytest.fixture
+def listen_url(new_url, driver):
+    """Runs the test once for each driver."""
+    return new_url(driver)
+
+
+@pytest.fixture
+def start_app(build, processes, run_dir):
+    """start_app(*urls, args=[...], **flags): an App that is ready."""
+    def start(*urls, args=(), prefix=(), env=None, **options):
+        options.setdefault("telemetry", run_dir / f"telemetry-{len(processes.started)}")
+        command = [*prefix, build.app, *args, *flags(listen=list(urls), **options)]
+        app = processes.start(*command, kind=App, env=env)
+        app.telemetry_path = options["telemetry"]
+        return app.wait_ready()
+    return start
+
+
+@pytest.fixture
+def start_gen(build, processes):
+    """start_gen(url, **flags): a Process; finish it with .wait(status).json()."""
+    def start(url, *args, prefix=(), env=None, **options):
+        return processes.start(*prefix, build.gen, url, *args, *flags(json=True, **options),
+                               env=env)
+    return start
+
+
+@pytest.fixture
+def gen(start_gen):
+    """gen(url, status=0, limit=60, **flags): the generator's result, within `limit` seconds."""
+    def run(url, *args, status=0, limit=60.0, **options):
+        result = start_gen(url, *args, **options).wait(status, limit).json()
+        assert result["sent"] == result["completed"] + result["errors"]
+        return result
+    return run
