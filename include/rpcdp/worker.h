@@ -27,6 +27,12 @@ enum rpcdp_worker_role {
 RPCDP_API struct rpcdp_worker *rpcdp_worker_create(struct rpcdp *rpcdp, enum rpcdp_worker_role role,
 						   struct rpcdp_error *error);
 
+/**
+ * Gives the worker up, so that this thread reaches it as any other does. Call it before starting
+ * the thread that will poll the worker, if this one goes on using it. Owner only.
+ */
+RPCDP_API void rpcdp_worker_disown(struct rpcdp_worker *worker);
+
 /** One turn, which never blocks and sends what was submitted. @return 0 if it found no work. */
 RPCDP_API unsigned int rpcdp_worker_poll(struct rpcdp_worker *worker);
 

@@ -25,6 +25,9 @@ int address_parse(const char *url, struct address *address, struct rpcdp_error *
 int address_apply_options(const char *url, const struct address *address, struct settings *settings,
 			  struct rpcdp_error *error);
 
+/* Fails with -EINVAL and a message that quotes @url. */
+int address_refuse(const char *url, const char *why, struct rpcdp_error *error);
+
 /* The address without its options. */
 void address_format(const struct address *address, char text[ADDRESS_TEXT_MAX]);
 

@@ -26,7 +26,10 @@ struct budget_queue {
 	struct loop *loop;
 	TAILQ_HEAD(, budget_waiter) waiters;
 	struct mail grant;
+	/* From joining the line until the grant is delivered. */
 	bool asking;
+	/* Under the budget's lock. */
+	bool stands_in_line;
 	size_t asked;
 	TAILQ_ENTRY(budget_queue) in_line;
 };

@@ -16,7 +16,7 @@ struct rpcdp_worker {
 	struct loop loop;
 	struct pool pool;
 	struct counters counters;
-	struct budget_queue budget;
+	struct budget_queue receive_queue, send_queue;
 	struct rpcdp *rpcdp;
 	unsigned int index;
 	enum rpcdp_worker_role role;
@@ -34,6 +34,8 @@ struct rpcdp_worker {
 	LIST_HEAD(, rpcdp_task) tasks;
 	struct timer trim_timer;
 	struct mail drain_mail;
+	/* The service worker that got its latest burst. */
+	unsigned int service_turn;
 };
 
 struct recent_close {
@@ -47,7 +49,11 @@ struct rpcdp {
 	struct control control;
 	struct settings settings;
 	struct log log;
-	struct budget budget;
+	/*
+	 * Half of "bulk_memory" is for what peers start, a quarter for what we start, and a quarter
+	 * for rpcdp_conn_alloc(). Were they one, a handler that makes calls could wait for itself.
+	 */
+	struct budget receive_budget, send_budget, conn_budget;
 	struct regions regions;
 	uint64_t started;
 
@@ -55,14 +61,13 @@ struct rpcdp {
 	struct rpcdp_worker *workers[WORKERS_MAX];
 	atomic_uint worker_count;
 	atomic_uint conn_count;
-	atomic_size_t conn_memory;
 	atomic_bool draining;
+	struct mail drain_mail;
 
 	pthread_t control_thread;
 	bool has_control_thread;
 	/* The control thread's. */
 	LIST_HEAD(, rpcdp_listener) listeners;
-	struct mail drain_mail;
 	/* Runs on the control loop as the context is destroyed: closes the telemetry socket. */
 	struct job *on_destroy;
 
@@ -76,6 +81,18 @@ struct rpcdp {
 
 /* rpcdp_create() without the thread: the caller owns `control.loop` and must run it. */
 struct rpcdp *context_create(const struct rpcdp_config *config, struct rpcdp_error *error);
+
+/* Gives the pool's spare memory back in a moment. Owner only. */
+void worker_trim_soon(struct rpcdp_worker *worker);
+
+/* The RPCDP_WORKER_IO worker with the fewest connections, or NULL if there is none. */
+struct rpcdp_worker *worker_least_loaded(struct rpcdp *rpcdp);
+
+/* The first RPCDP_WORKER_SERVICE worker after @index, going round; NULL if there is none. */
+struct rpcdp_worker *worker_next_for_service(struct rpcdp *rpcdp, unsigned int index);
+
+/* For rpcdp_destroy(), once the worker has nothing left to do. */
+void worker_destroy(struct rpcdp_worker *worker);
 
 /* Runs @function on the control loop and waits for it; directly, if this thread owns that loop. */
 void context_call_control(struct rpcdp *rpcdp, void (*function)(void *argument), void *argument);

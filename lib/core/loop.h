@@ -10,6 +10,7 @@
 
 #include <sys/epoll.h>
 
+#include "core/clock.h"
 #include "core/timer.h"
 
 #define LOOP_EVENTS_MAX 64
@@ -50,8 +51,9 @@ struct job {
 struct loop {
 	uint64_t now;
 	_Atomic(const void *) owner;
-	bool in_turn;
-	bool never_sleeps;
+	bool in_turn, armed;
+	/* How long it stays awake without work; RPCDP_FOREVER never sleeps. */
+	uint64_t spin_ns;
 	TAILQ_HEAD(, poller) hot_set;
 	struct poller *next_poller;
 	unsigned int hot_count;
@@ -67,7 +69,8 @@ struct loop {
 
 	/* What the last yields showed of other threads on this CPU. */
 	bool cpu_shared;
-	uint64_t no_yield_until;
+	unsigned int hogged_yields;
+	uint64_t last_hogged, no_yield_until;
 
 	/* For telemetry: the start of the latest turn, and counts of turns and sleeps. */
 	gauge_t heartbeat, busy_turns, sleeps;
@@ -90,6 +93,12 @@ static inline bool loop_is_mine(const struct loop *loop)
 	return atomic_load_explicit(&loop->owner, memory_order_relaxed) == &loop_this_thread;
 }
 
+/* Between turns `now` is stale. */
+static inline uint64_t loop_time(const struct loop *loop)
+{
+	return likely(loop->in_turn) ? loop->now : clock_now();
+}
+
 /* Until its next turn the loop has no owner, so every thread reaches it by mail. */
 void loop_disown(struct loop *loop);
 
@@ -99,6 +108,9 @@ unsigned int loop_wait(struct loop *loop, uint64_t timeout_ns);
 bool loop_arm(struct loop *loop);
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);
+
+/* Waits and works until a callback sets *@done, whether or not the loop is stopped. */
+void loop_run_until(struct loop *loop, const bool *done);
 
 /* Adds @watch, or changes its events. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);

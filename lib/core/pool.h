@@ -28,7 +28,7 @@ struct pool_class {
 
 /* Memory to send from or receive into, apart from the operation that uses it. */
 struct buffer {
-	/* Aligned to a cache line. */
+	/* From a pool, it is aligned to a cache line. */
 	uint8_t *data;
 	/* At least what was asked for. */
 	size_t size;

@@ -11,6 +11,10 @@
 
 #include "core/util.h"
 
+/* The most that "inline_threshold" and "max_segments" can be. */
+#define SETTINGS_INLINE_MAX (60 * KIB)
+#define SETTINGS_SEGMENTS_MAX 2048
+
 enum poll_mode { POLL_ADAPTIVE, POLL_ALWAYS };
 
 struct settings {
@@ -39,6 +43,8 @@ struct settings {
 	uint64_t mpa_revision;
 };
 
+#define SETTINGS_COUNT (sizeof(struct settings) / sizeof(uint64_t))
+
 struct rpcdp_config {
 	struct settings settings;
 	enum rpcdp_log_level log_level;
@@ -51,6 +57,9 @@ void settings_init(struct settings *settings);
 /* @driver is NULL for the context's settings, and else limits @key to that driver's options. */
 int settings_set(struct settings *settings, const char *driver, const char *key, const char *value,
 		 struct rpcdp_error *error);
+
+/* The keys that settings_set() takes for @driver, ending with NULL. Returns their number. */
+unsigned int settings_keys(const char *driver, const char *keys[SETTINGS_COUNT + 1]);
 
 /* Visits each setting, with its value as text that settings_set() reads back. */
 void settings_each(const struct settings *settings,

@@ -8,17 +8,7 @@
  * transmit, and asks here where arriving bytes belong.
  */
 
-#include "core/qp.h"
-
-/* Why the peer may not do what it asked. */
-enum soft_fault {
-	SOFT_OK,
-	SOFT_BAD_KEY,
-	SOFT_OUT_OF_BOUNDS,
-	SOFT_NO_ACCESS,
-	SOFT_TOO_MANY_READS,
-	SOFT_NO_MEMORY,
-};
+#include "core/soft_keys.h"
 
 /* The answer to a peer's Read: a Write to `remote`, which only soft_qp_next() yields. */
 #define SOFT_READ_RESPONSE (QP_REVOKE + 1)
@@ -37,9 +27,13 @@ struct soft_qp {
 	struct work_queue completed;
 	unsigned int reads_out, reads_in, reads_in_max;
 
-	struct soft_key *keys;
-	uint32_t key_capacity, keys_in_use;
-	struct soft_key_source *key_source;
+	struct soft_keys keys;
+	uint64_t settled;
+	/*
+	 * A driver sets this if memory counts as being read until its mark is settled, and not only
+	 * until the response is on the wire. It must then settle before it revokes or invalidates.
+	 */
+	bool reads_until_settled;
 };
 
 /* @reads_in_max bounds the peer's Reads; `qp.read_depth` bounds ours. */
@@ -70,6 +64,9 @@ struct qp_work *soft_qp_next(struct soft_qp *soft);
 void soft_qp_advance(struct soft_qp *soft, struct qp_work *work, uint32_t length, uint64_t mark);
 void soft_qp_settle(struct soft_qp *soft, uint64_t mark);
 
+/* The Read that the peer must answer next, or NULL. */
+struct qp_work *soft_qp_oldest_read(const struct soft_qp *soft);
+
 /* Moves at most @room completions to @events, and returns how many. */
 unsigned int soft_qp_reap(struct soft_qp *soft, struct qp_event *events, unsigned int room);
 
@@ -77,7 +74,10 @@ unsigned int soft_qp_reap(struct soft_qp *soft, struct qp_event *events, unsigne
 enum soft_fault soft_qp_write_target(struct soft_qp *soft, struct qp_key target, uint32_t length,
 				     uint8_t **memory);
 
-/* Where the next bytes for our oldest Read belong; then say how many have been placed. */
+/*
+ * Where the next bytes for our oldest Read belong; then say how many have been placed. A response
+ * that ends short sets `qp.error`.
+ */
 enum soft_fault soft_qp_response_target(struct soft_qp *soft, struct qp_key target, uint32_t length,
 					uint8_t **memory);
 void soft_qp_response_placed(struct soft_qp *soft, uint32_t length, bool last);

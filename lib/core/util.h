@@ -18,6 +18,12 @@
 /* The structure of type @type whose @member is at @pointer. */
 #define OWNER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* Never wraps, so a @delay of RPCDP_FOREVER gives that. */
+static inline uint64_t time_after(uint64_t now, uint64_t delay)
+{
+	return delay > RPCDP_FOREVER - now ? RPCDP_FOREVER : now + delay;
+}
+
 /* A number that one thread writes and any thread reads, at the cost of a plain variable. */
 typedef _Atomic uint64_t gauge_t;
 
