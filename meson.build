@@ -27,6 +27,7 @@ subdir('drivers')
 subdir('lib')
 subdir('app')
 subdir('examples')
+subdir('devtools')
 if get_option('tests').allowed()
     subdir('test')
 endif

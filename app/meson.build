@@ -13,3 +13,26 @@ foreach level : get_option('bindir').split('/')
     app_rpath = app_rpath / '..'
 endforeach
 app_rpath = app_rpath / get_option('libdir')
+
+gen_sources = files(
+    'gen/clients.c',
+    'gen/feeder.c',
+    'gen/histogram.c',
+    'gen/load.c',
+    'gen/main.c',
+    'gen/op.c',
+    'gen/tally.c',
+    'gen/workload.c',
+)
+
+foreach name, parts : {
+    'app': [files('app/main.c'), []],
+    'ctl': [files('ctl/main.c'), []],
+    'gen': [gen_sources, [isal, jansson, threads]],
+}
+    executable('rpcdp-' + name, parts[0],
+        dependencies: [app_common, parts[1]],
+        install: true,
+        install_rpath: app_rpath,
+    )
+endforeach

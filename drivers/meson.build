@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = []
+sources = files('registry.c')
 subdir('shm')
 subdir('iwarp')

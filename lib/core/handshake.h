@@ -37,7 +37,7 @@ struct handshake_ops {
 int handshake_listen(struct qp_setup *setup, int fd, const struct handshake_ops *ops,
 		     struct rpcdp_error *error);
 
-/* Dials a Unix socket, and keeps trying while its backlog is full. */
+/* Dials a Unix packet socket, and keeps trying while its backlog is full. */
 int handshake_dial_unix(struct qp_setup *setup, const struct sockaddr *address, socklen_t length,
 			const struct handshake_ops *ops, struct rpcdp_error *error);
 

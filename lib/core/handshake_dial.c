@@ -123,7 +123,7 @@ static int start_connecting(const struct dialler *dialler, const struct addrinfo
 	int fd, code;
 
 	if (place->ai_family == AF_UNIX) {
-		fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+		fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 		fd = fd < 0 ? -errno : fd;
 	} else {
 		fd = tcp_socket(place->ai_family, dialler->setup->settings);

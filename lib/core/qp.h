@@ -34,6 +34,8 @@ enum qp_capability {
 	QP_PUSHES_BACK = 1 << 3,
 	/* An empty poll costs a system call. */
 	QP_COSTLY_POLL = 1 << 4,
+	/* revoke() may complete later. */
+	QP_REVOKES_LATER = 1 << 5,
 };
 
 enum qp_access { QP_REMOTE_READ = 1 << 0, QP_REMOTE_WRITE = 1 << 1 };
@@ -120,8 +122,9 @@ struct qp_ops {
 		      struct qp_key *key);
 	/*
 	 * Withdraws the memory under `work->remote.handle`, if the peer has not invalidated it.
-	 * Returns true if that is done already, and else completes @work when it is. A transfer
-	 * under way, or a later Read, breaks the link; a later Write does too, or is discarded.
+	 * Returns true if that is done already, and else, with QP_REVOKES_LATER, completes @work
+	 * when it is. A later Read breaks the link; a later Write does too, or is discarded. A
+	 * transfer under way sets `error` to -ECONNABORTED, and the memory is in use until close().
 	 */
 	bool (*revoke)(struct qp *qp, struct qp_work *work);
 	/* Frees a revoked or invalidated key. Any use of it then breaks the link. */

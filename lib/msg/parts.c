@@ -51,7 +51,7 @@ uint8_t *parts_put_reduced(uint8_t *to, const struct rpcdp_part *parts, unsigned
 			for (const struct rpcdp_part *part = &parts[i]; part < &parts[i + span];
 			     part++)
 				*pieces++ = (struct piece){part->data, skips ? 0 : part->length,
-							   (uint32_t)(to - stream), part->kind};
+							   (uint32_t)(to - stream), part->kind, false};
 		} else if (!skips) {
 			for (unsigned int j = i; j < i + span; to += parts[j++].length)
 				copy_bytes(to, parts[j].data, parts[j].length);

@@ -24,6 +24,8 @@ struct piece {
 	uint32_t at;
 	/* DIRECT or SKIP_CHUNK starts an item, and MORE goes on with one. */
 	enum rpcdp_part_kind kind;
+	/* Its item travels in a chunk. */
+	bool apart;
 };
 
 /* False if a kind is unknown, or MORE follows no item. */

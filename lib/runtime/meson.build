@@ -1,3 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
+    'cpus.c',
+    'eal.c',
+    'plan.c',
+    'plan_file.c',
+    'runtime.c',
+    'telemetry.c',
+    'telemetry_path.c',
+    'telemetry_report.c',
 )

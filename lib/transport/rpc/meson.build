@@ -1,3 +1,21 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
+    'call_chunks.c',
+    'call_deadline.c',
+    'call_reply.c',
+    'call_submit.c',
+    'call_table.c',
+    'call_wait.c',
+    'connect.c',
+    'dispatch.c',
+    'receive.c',
+    'record_qp.c',
+    'reply.c',
+    'reply_chunks.c',
+    'request_pull.c',
+    'requester.c',
+    'responder.c',
+    'rpc_conn.c',
+    'send.c',
+    'status.c',
 )

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_GEN_LOAD_H
+#define RPCDP_GEN_LOAD_H
+
+/* One worker's share of a run. All but `run` is that worker's alone. */
+
+#include <stdatomic.h>
+
+#include "gen/feeder.h"
+#include "gen/tally.h"
+
+/* What the workers have in common. */
+struct run {
+	const struct workload *work;
+	struct rpcdp_runtime *runtime;
+	struct load *loads;
+	unsigned int load_count;
+	uint8_t *source;
+	atomic_uint unopened, unfinished;
+	atomic_bool interrupted, never_started, lost_connection;
+};
+
+struct client {
+	struct load *load;
+	rpcdp_conn_t conn;
+	bool is_idle, opened, closed;
+	const uint8_t *source;
+	struct op *ops;
+	/* Its operations that were told to try again. */
+	struct op *blocked;
+};
+
+struct load {
+	_Alignas(64) struct run *run;
+	/* A copy, so that the hot path follows one pointer fewer. */
+	struct workload work;
+	struct rpcdp_worker *worker;
+	bool running, varies, finished;
+	/* Operations that it may yet start, has started, and has in flight. */
+	uint64_t quota, serial, in_flight;
+	/* Those that are not in flight, oldest first. */
+	struct op *resting, **resting_end;
+
+	/* With a rate: the time between operations, and when the first was due. */
+	double interval;
+	uint64_t began;
+	struct rpcdp_task *pacer, *clock;
+	struct feeder *feeder;
+
+	struct client *clients;
+	unsigned int client_count, live_clients;
+	uint8_t *sinks;
+	struct tally tally;
+};
+
+/* load.c: the operations. */
+void load_begin(void *context);
+/* Starts no more, and finishes once those in flight have ended. */
+void load_end(struct load *load);
+void load_add_op(struct load *load, struct op *op);
+void load_retry_blocked(struct client *client);
+
+/* clients.c: the connections. Before the run: dials this load's share of them. */
+int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
+		    struct rpcdp_error *error);
+void clients_free(struct load *load);
+
+#endif

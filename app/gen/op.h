@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_GEN_OP_H
+#define RPCDP_GEN_OP_H
+
+/* One operation of the test service: making its call, and checking its results. */
+
+#include "gen/workload.h"
+
+/* Sources are this much longer than the largest size, so that data can start anywhere in that. */
+#define SOURCE_SLACK 4096
+
+struct op {
+	struct client *client;
+	struct op *next;
+	/* When it was due. */
+	uint64_t start;
+	uint32_t size, serial;
+	uint32_t words[2];
+	struct rpcdp_part args[2];
+	struct rpcdp_sink sink;
+	struct rpcdp_call call;
+};
+
+size_t op_source_size(const struct workload *work);
+/* Random bytes to send or, for READ, those to expect. */
+void op_fill_source(const struct workload *work, uint8_t *source);
+bool op_sends_data(const struct workload *work);
+bool op_needs_sink(const struct workload *work);
+
+/* Makes the call, for data of the smallest size from @source and results in @sink. */
+void op_init(struct op *op, const struct workload *work, const uint8_t *source, uint8_t *sink);
+/* Gives the call the size and the data that go with @serial. */
+void op_vary(struct op *op, const struct workload *work, const uint8_t *source, uint64_t serial);
+/* Checks lengths and, if the workload verifies, every byte. */
+bool op_results_match(const struct op *op, const struct workload *work, const uint8_t *source,
+		      struct rpcdp_result *result);
+
+#endif

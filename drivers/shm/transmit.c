@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Into the ring: the lane is the open frame itself, and posted work follows as records. */
+
+#include "shm/shm_qp.h"
+
+/* Data from outside the heap is staged in pieces that the peer copies out while we copy in. */
+#define STAGED_MAX (32 * KIB)
+#define STAGED_PER_FLUSH (128 * KIB)
+/* Small calls wait behind at most this many references. */
+#define REFERENCES_MAX 8
+#define REFERENCE_MIN (2 * KIB)
+
+static inline void publish(struct shm_qp *shm)
+{
+	struct qp *qp = &shm->soft.qp;
+
+	if (qp->lane == ring_open_frame(&shm->writer) + FRAME_HEAD)
+		return;
+	ring_publish(&shm->writer, qp->lane);
+	qp->lane = ring_open_frame(&shm->writer) + FRAME_HEAD;
+	qp->lane_end = RTE_MAX(qp->lane_end, qp->lane);
+	qp->progress++;
+	shm_wake_for(shm, WANTS_DATA);
+}
+
+bool shm_extend_lane(struct qp *qp, uint32_t length)
+{
+	struct shm_qp *shm = shm_of(qp);
+	enum ring_status status;
+	uint8_t *end = NULL;
+
+	publish(shm);
+	status = ring_make_room(&shm->writer, qp_lane_span(qp, length), &end);
+	qp->lane = ring_open_frame(&shm->writer) + FRAME_HEAD;
+	qp->lane_end = status == RING_READY ? end : qp->lane;
+	if (status == RING_CORRUPT)
+		shm_refuse(shm, "an impossible ring position");
+	return status == RING_READY;
+}
+
+/* False if the ring has no room. @descriptor may be NULL. */
+static bool put_record(struct shm_qp *shm, unsigned int type, const struct shm_descriptor *descriptor,
+		       const void *data, uint32_t length)
+{
+	struct qp *qp = &shm->soft.qp;
+	uint32_t total = length + (descriptor != NULL ? (uint32_t)sizeof(*descriptor) : 0);
+	uint32_t word = type << RECORD_TYPE_SHIFT | total;
+	uint8_t *to = qp_lane_reserve(qp, total);
+
+	if (to == NULL)
+		return false;
+	memcpy(qp->lane, &word, sizeof(word));
+	qp->lane += qp_lane_span(qp, total);
+	if (descriptor != NULL)
+		to = mempcpy(to, descriptor, sizeof(*descriptor));
+	if (length > 0)
+		memcpy(to, data, length);
+	return true;
+}
+
+static bool may_refer_to(struct shm_qp *shm, const uint8_t *data, uint32_t length)
+{
+	const struct shared_heap *heap = shm->soft.qp.home.heap;
+
+	if (length < REFERENCE_MIN || !shared_heap_holds(heap, data, length))
+		return false;
+	if (!shm->heap_passed)
+		shm->heap_passed = shm_socket_send(shm->soft.qp.fd, "", 1, heap->fd);
+	return shm->heap_passed;
+}
+
+/* One piece of a Write or of a response. Like the next, it sets @moved, and fails without room. */
+static bool put_data(struct shm_qp *shm, const struct qp_work *work, uint32_t *moved)
+{
+	const uint8_t *data = RTE_PTR_ADD(work->local, work->moved);
+	uint32_t left = work->length - work->moved;
+	bool refers = may_refer_to(shm, data, left);
+	unsigned int type = work->opcode == QP_WRITE ? RECORD_WRITE : RECORD_READ_RESPONSE;
+	struct shm_descriptor descriptor = {
+		.handle = work->remote.handle,
+		.length = (uint32_t)RTE_MIN((uint64_t)left, refers ? REFERENCE_MAX : STAGED_MAX),
+		.offset = work->remote.offset + work->moved,
+	};
+
+	*moved = descriptor.length;
+	if (descriptor.length == left)
+		type |= RECORD_LAST;
+	if (!refers)
+		return put_record(shm, type, &descriptor, data, descriptor.length);
+	descriptor.source = (uint64_t)(data - shm->soft.qp.home.heap->base);
+	if (shm->references_sent - shm->soft.settled >= REFERENCES_MAX ||
+	    !put_record(shm, type | RECORD_REFERENCE, &descriptor, NULL, 0))
+		return false;
+	shm->references_sent++;
+	return true;
+}
+
+static bool put_work(struct shm_qp *shm, const struct qp_work *work, uint32_t *moved)
+{
+	const struct shm_descriptor descriptor = {work->remote.handle, work->length,
+						  work->remote.offset, work->tag};
+
+	*moved = work->opcode == QP_SEND ? work->length : 0;
+	if (work->opcode == QP_READ)
+		return put_record(shm, RECORD_READ_REQUEST, &descriptor, NULL, 0);
+	if (work->opcode != QP_SEND)
+		return put_data(shm, work, moved);
+	if (work->flags & QP_INVALIDATE)
+		return put_record(shm, RECORD_SEND_INVALIDATE, &descriptor, work->local,
+				  work->length);
+	return put_record(shm, RECORD_SEND, NULL, work->local, work->length);
+}
+
+void shm_settle(struct shm_qp *shm)
+{
+	uint64_t done = shm->soft.settled;
+
+	if (done != shm->references_sent) {
+		/* Pairs with the release in shm_copy_from_peer(). */
+		done = atomic_load_explicit(&shm->peer->references_done, memory_order_acquire);
+		if (done < shm->soft.settled || done > shm->references_sent) {
+			shm_refuse(shm, "an impossible count of references");
+			return;
+		}
+		shm->soft.qp.progress += done - shm->soft.settled;
+	}
+	soft_qp_settle(&shm->soft, done);
+}
+
+static __rte_noinline void put_posted(struct shm_qp *shm)
+{
+	struct qp *qp = &shm->soft.qp;
+	struct qp_work *work;
+	size_t staged = 0;
+	uint32_t moved;
+
+	shm_settle(shm);
+	while (staged < STAGED_PER_FLUSH && (work = soft_qp_next(&shm->soft)) != NULL &&
+	       put_work(shm, work, &moved)) {
+		size_t unpublished = (size_t)(qp->lane - ring_open_frame(&shm->writer));
+
+		soft_qp_advance(&shm->soft, work, moved, shm->references_sent);
+		if (unpublished >= STAGED_MAX) {
+			staged += unpublished;
+			publish(shm);
+		}
+	}
+	soft_qp_settle(&shm->soft, shm->soft.settled);
+}
+
+void shm_flush(struct qp *qp)
+{
+	struct shm_qp *shm = shm_of(qp);
+
+	if (unlikely(shm->soft.waiting > 0 || shm->soft.settled != shm->references_sent))
+		put_posted(shm);
+	publish(shm);
+}

@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* From rpcdp_call() to the lane or the queue, on any thread. */
+
+#include "transport/rpc/rpc_conn.h"
+
+static inline struct call_entry entry_for(const struct rpcdp_call *call)
+{
+	return (struct call_entry){.state = CALL_PENDING,
+				   .sink_count = (uint16_t)call->sink_count,
+				   .program = call->program,
+				   .procedure = call->procedure,
+				   .done = call->done,
+				   .context = call->context,
+				   .sinks = call->sinks};
+}
+
+static inline bool is_well_formed(const struct rpcdp_call *call)
+{
+	return call->done != NULL && call->sink_count <= SETTINGS_SEGMENTS_MAX &&
+	       (call->credential == NULL || call->credential->length <= ONCRPC_AUTH_BODY_MAX);
+}
+
+static inline void clear_sinks(const struct rpcdp_call *call)
+{
+	for (unsigned int i = 0; i < call->sink_count; i++)
+		call->sinks[i].placed = 0;
+}
+
+static inline bool needs_no_chunks(const struct rpc_conn *rpc, const struct rpcdp_call *call,
+				   uint64_t length)
+{
+	uint64_t reply = RPCRDMA_HEADER_MIN + REPLY_HEADER_ROOM + (uint64_t)results_limit(call) +
+			 sinks_inline_length(call->sinks, call->sink_count);
+
+	return length <= rpc->conn.inline_send && reply <= rpc->conn.inline_receive;
+}
+
+/* The tuned path. False if anything about the call or the connection is out of the ordinary. */
+static __rte_always_inline bool send_at_once(struct rpc_conn *rpc, const struct rpcdp_call *call)
+{
+	struct requester *requester = &rpc->requester;
+	struct call_entry *entry;
+	uint64_t length, now, deadline;
+	uint32_t xid;
+	uint8_t *to;
+
+	if (unlikely(requester->table.count >= requester->fast_limit ||
+		     rpc->conn.state != CONN_OPEN || call->repeatable || !is_well_formed(call)))
+		return false;
+	length = rpc->header_size + oncrpc_call_size(call) +
+		 parts_plain_length(call->args, call->arg_count);
+	if (unlikely(!needs_no_chunks(rpc, call, length)))
+		return false;
+	to = qp_lane_reserve(rpc->conn.qp, (uint32_t)length);
+	if (unlikely(to == NULL))
+		return false;
+
+	now = loop_time(&rpc->conn.worker->loop);
+	deadline = time_after(now, call->timeout_ns != 0 ? call->timeout_ns
+							 : requester->default_timeout);
+	xid = call_table_new_xid(&requester->table);
+	entry = call_table_place(&requester->table, xid);
+	*entry = entry_for(call);
+	entry->xid = xid;
+	entry->since = now;
+	entry->deadline = deadline;
+	requester->table.count++;
+	clear_sinks(call);
+
+	to = rpc_put_plain_header(rpc, to, xid, requester->window.limit);
+	parts_put_plain(oncrpc_put_call(to, xid, call), call->args, call->arg_count);
+	qp_lane_commit(rpc->conn.qp, (uint32_t)length);
+	conn_flush_later(&rpc->conn);
+	RPC_COUNT(rpc, calls_sent, 1);
+	if (unlikely(deadline < requester->next_deadline))
+		deadlines_advance(rpc, deadline);
+	return true;
+}
+
+static bool takes_calls(const struct conn *conn)
+{
+	/* A draining server may need reverse calls to finish its requests. */
+	return conn->state <= CONN_OPEN || (conn->state == CONN_DRAINING && !conn->dialled);
+}
+
+static int measure(rpcdp_conn_t handle, const struct rpcdp_call *call, struct parts_size *size)
+{
+	uint64_t max_message = gauge_get(&handle.slot->max_message);
+
+	if (!is_well_formed(call) || !parts_measure(call->args, call->arg_count, size) ||
+	    (call->sink_count > 0 && call->sinks[0].more))
+		return -EINVAL;
+	return message_is_allowed(max_message, size->payload, oncrpc_call_size(call) + size->length)
+		       ? 0
+		       : -EMSGSIZE;
+}
+
+static bool pay(rpcdp_conn_t handle, struct rpc_conn *owned, size_t cost)
+{
+	if (owned != NULL && cost <= owned->requester.prepaid) {
+		owned->requester.prepaid -= cost;
+		return true;
+	}
+	return budget_take(&handle.slot->worker->rpcdp->send_budget, cost);
+}
+
+/* @owned is the connection if this thread is its owner, and else NULL. */
+static int capture(rpcdp_conn_t handle, struct rpc_conn *owned, const struct rpcdp_call *from,
+		   struct call **captured)
+{
+	uint64_t max_results = gauge_get(&handle.slot->max_message) + MESSAGE_OVERHEAD_MAX;
+	struct parts_size size;
+	struct buffer *memory;
+	struct call *call;
+	size_t bytes, cost;
+	int result = measure(handle, from, &size);
+
+	if (result < 0)
+		return result;
+	if (owned != NULL && !owned->conn.dialled &&
+	    owned->header_size + oncrpc_call_size(from) + size.length > owned->conn.inline_send)
+		return -EMSGSIZE;
+	max_results = RTE_MIN(max_results, results_limit(from));
+	bytes = sizeof(*call) + body_size(oncrpc_call_size(from), &size);
+	cost = buffer_cost(bytes) + buffer_cost(REPLY_HEADER_ROOM + max_results);
+	if (!pay(handle, owned, cost)) {
+		conn_report_blocked(handle, cost);
+		return -EAGAIN;
+	}
+	memory = buffer_get(owned != NULL ? rpc_pool(owned) : NULL, bytes);
+	if (memory == NULL) {
+		budget_give(&handle.slot->worker->rpcdp->send_budget, cost);
+		return -ENOMEM;
+	}
+	memory->owner = *captured = call = (struct call *)memory->data;
+	call->handle = handle;
+	call->entry = entry_for(from);
+	call->entry.deadline = from->timeout_ns;
+	call->max_results = (uint32_t)max_results;
+	call->repeatable = from->repeatable;
+	call->sent_before = false;
+	call->memory = memory;
+	call->cost = cost;
+	call->offer = NULL;
+	body_capture(&call->body, call + 1, oncrpc_call_size(from), from->args, from->arg_count,
+		     &size);
+	oncrpc_put_call(call->body.stream, 0, from);
+	clear_sinks(from);
+	return 0;
+}
+
+/* How many of @count calls the queue has room for. Racing threads can overshoot a little. */
+static unsigned int queue_room(rpcdp_conn_t handle, unsigned int count)
+{
+	uint64_t limit = gauge_get(&handle.slot->max_backlog);
+	uint64_t backlog = atomic_load_explicit(&handle.slot->backlog, memory_order_relaxed);
+	uint64_t room = backlog < limit ? limit - backlog : 0;
+
+	if (room < count)
+		conn_report_blocked(handle, 0);
+	return (unsigned int)RTE_MIN(room, count);
+}
+
+static __rte_noinline int queue_on_owner(struct rpc_conn *rpc, const struct rpcdp_call *from)
+{
+	struct call *call;
+	int result;
+
+	if (!takes_calls(&rpc->conn))
+		return -ENOTCONN;
+	if (queue_room(rpc->conn.handle, 1) == 0)
+		return -EAGAIN;
+	result = capture(rpc->conn.handle, rpc, from, &call);
+	if (result < 0) {
+		RPC_COUNT(rpc, marshal_failures, result != -EAGAIN);
+		return result;
+	}
+	atomic_fetch_add_explicit(&rpc->conn.handle.slot->backlog, 1, memory_order_relaxed);
+	requester_enqueue(rpc, call);
+	return 0;
+}
+
+static void deliver_call(struct mail *mail)
+{
+	struct call *call = OWNER_OF(mail, struct call, mail);
+	struct conn *conn = conn_of(call->handle);
+
+	if (conn != NULL && takes_calls(conn)) {
+		requester_enqueue(rpc_conn_from(conn), call);
+	} else {
+		atomic_fetch_sub(&call->handle.slot->backlog, 1);
+		call_fail(call, RPCDP_NOT_CONNECTED);
+	}
+}
+
+static __rte_noinline int mail_calls(rpcdp_conn_t handle, const struct rpcdp_call *calls,
+				     unsigned int count)
+{
+	struct mail *oldest = NULL, *newest = NULL;
+	unsigned int room, taken = 0;
+	int result = count > 0 ? -EAGAIN : 0;
+
+	if (!conn_handle_is_live(handle))
+		return -ENOTCONN;
+	for (room = queue_room(handle, count); taken < room; taken++) {
+		struct call *call;
+
+		result = capture(handle, NULL, &calls[taken], &call);
+		if (result < 0)
+			break;
+		call->mail = (struct mail){deliver_call, newest};
+		newest = &call->mail;
+		if (oldest == NULL)
+			oldest = newest;
+	}
+	if (taken == 0)
+		return result;
+	atomic_fetch_add_explicit(&handle.slot->backlog, taken, memory_order_relaxed);
+	loop_post_chain(&handle.slot->worker->loop, newest, oldest);
+	return (int)taken;
+}
+
+int rpcdp_call(rpcdp_conn_t handle, const struct rpcdp_call *call)
+{
+	struct rpc_conn *rpc = rpc_conn_from(conn_of(handle));
+
+	if (unlikely(rpc == NULL))
+		return RTE_MIN(mail_calls(handle, call, 1), 0);
+	return likely(send_at_once(rpc, call)) ? 0 : queue_on_owner(rpc, call);
+}
+
+int rpcdp_call_burst(rpcdp_conn_t handle, const struct rpcdp_call *calls, unsigned int count)
+{
+	struct rpc_conn *rpc = rpc_conn_from(conn_of(handle));
+
+	if (unlikely(rpc == NULL))
+		return mail_calls(handle, calls, count);
+	for (unsigned int i = 0; i < count; i++) {
+		int result = likely(send_at_once(rpc, &calls[i])) ? 0
+								  : queue_on_owner(rpc, &calls[i]);
+
+		if (unlikely(result < 0))
+			return i > 0 ? (int)i : result;
+	}
+	return (int)count;
+}

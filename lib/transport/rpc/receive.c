@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Sorting what arrives. Plain calls and plain successes, nearly everything, end right here. */
+
+#include "transport/rpc/receive.h"
+
+#define RPC_TYPE_OFFSET 4
+#define RPC_MESSAGE_MIN 8
+
+static void take_faulty(struct rpc_conn *rpc, const struct rpcrdma_header *header,
+			enum rpcrdma_fault fault)
+{
+	if (fault == RPCRDMA_TOO_SHORT) {
+		RPC_COUNT(rpc, dropped_short, 1);
+		return;
+	}
+	RPC_COUNT(rpc, dropped_malformed, 1);
+	if (rpc->conn.dialled)
+		requester_take_malformed(rpc, header->xid);
+	else if (fault == RPCRDMA_OTHER_VERSION)
+		responder_send_error(rpc, header->xid, header->version, RDMA_ERR_VERS);
+	/* An error is never answered with an error; and RDMA_DONE is to be ignored. */
+	else if (header->procedure != RDMA_ERROR && header->procedure != RDMA_DONE)
+		responder_send_error(rpc, header->xid, header->version, RDMA_ERR_CHUNK);
+}
+
+/* RFC 8167 section 4.1: only the RPC message tells the direction, if it is there to be read. */
+static bool is_reply(const struct rpc_conn *rpc, const struct rpcrdma_header *header,
+		     struct rpcdp_xdr message)
+{
+	if (header->procedure == RDMA_ERROR)
+		return true;
+	if (header->procedure == RDMA_NOMSG || message.left < RPC_MESSAGE_MIN)
+		return rpc->conn.dialled;
+	return get_be32(message.next + RPC_TYPE_OFFSET) == ONCRPC_REPLY;
+}
+
+static __rte_noinline void take_any(struct rpc_conn *rpc, const struct qp_event *event)
+{
+	struct rpcrdma_segment segments[SETTINGS_SEGMENTS_MAX];
+	struct rpcrdma_header header = {.segments = segments};
+	struct rpcdp_xdr message = rpcdp_xdr_reader(event->data, event->length);
+	enum rpcrdma_fault fault = RPCRDMA_WELL_FORMED;
+
+	if (rpc->header_size != 0) {
+		fault = rpcrdma_parse(&message, &header, (uint32_t)rpc_settings(rpc)->max_segments);
+	} else if (message.left >= RPC_MESSAGE_MIN) {
+		header.xid = get_be32(message.next);
+		header.credits = UINT32_MAX;
+	} else {
+		fault = RPCRDMA_TOO_SHORT;
+	}
+	RPC_COUNT(rpc, remote_invalidations, event->invalidated != 0);
+	if (fault != RPCRDMA_WELL_FORMED)
+		take_faulty(rpc, &header, fault);
+	else if (is_reply(rpc, &header, message))
+		requester_take_reply(rpc, &header, message);
+	else
+		responder_take_call(rpc, &header, message);
+}
+
+static __rte_always_inline bool take_plain_success(struct rpc_conn *rpc, uint32_t xid,
+						   uint32_t credits, struct rpcdp_xdr results)
+{
+	struct requester *requester = &rpc->requester;
+	struct call_entry *entry = call_table_find(&requester->table, xid);
+	struct rpcdp_result result;
+
+	if (unlikely(entry == NULL || entry->state != CALL_PENDING || entry->call != NULL))
+		return false;
+	result = (struct rpcdp_result){
+		.xdr = results, .sinks = entry->sinks, .sink_count = entry->sink_count};
+	call_table_remove(&requester->table, entry);
+	if (unlikely(credits != requester->window.size || requester->queued > 0)) {
+		credit_window_update(&requester->window, credits);
+		requester_resume(rpc);
+	}
+	RPC_COUNT(rpc, calls_completed, 1);
+	entry->done(&result, entry->context);
+	return true;
+}
+
+static __rte_always_inline bool take_plain_call(struct rpc_conn *rpc, uint32_t xid,
+						const struct oncrpc_call *call, struct rpcdp_xdr args)
+{
+	struct responder *responder = &rpc->responder;
+	const struct rpcdp_program *program = responder->recent;
+	struct rpcdp_request *request =
+		likely(responder->spare != NULL) ? responder->spare : responder_make_spare(rpc);
+	rpcdp_handler_fn *handler;
+
+	if (unlikely(request == NULL || program == NULL || program->program != call->program ||
+		     program->version != call->version ||
+		     call->procedure >= program->procedure_count || rpc->conn.state != CONN_OPEN ||
+		     rpc->send_backlog > SEND_BACKLOG_MAX))
+		return false;
+	handler = program->procedures[call->procedure].handler;
+	if (unlikely(handler == NULL && call->procedure != 0))
+		return false;
+	request->xid = xid;
+	request->program = call->program;
+	request->procedure = call->procedure;
+	request->has_auth_sys = false;
+	credit_grant_use(&responder->grant, 1);
+	RPC_COUNT(rpc, requests_received, 1);
+	request_hand_over(request, handler != NULL ? handler : request_answer_null, args);
+	return true;
+}
+
+static __rte_always_inline bool take_plain(struct rpc_conn *rpc, const uint8_t *data,
+					   uint32_t length)
+{
+	const uint8_t *message = data + RPCRDMA_HEADER_MIN;
+	struct oncrpc_call call;
+	uint32_t xid, credits;
+
+	if (unlikely(length < RPCRDMA_HEADER_MIN + ONCRPC_SUCCESS_SIZE ||
+		     !rpcrdma_get_plain(data, &xid, &credits)))
+		return false;
+	length -= RPCRDMA_HEADER_MIN;
+	if (get_be32(message + RPC_TYPE_OFFSET) == ONCRPC_REPLY)
+		return oncrpc_is_plain_success(message, xid) &&
+		       take_plain_success(rpc, xid, credits,
+					  rpcdp_xdr_reader(message + ONCRPC_SUCCESS_SIZE,
+							   length - ONCRPC_SUCCESS_SIZE));
+	return length >= ONCRPC_CALL_MIN && oncrpc_get_plain_call(message, xid, &call) &&
+	       take_plain_call(rpc, xid, &call,
+			       rpcdp_xdr_reader(message + ONCRPC_CALL_MIN,
+						length - ONCRPC_CALL_MIN));
+}
+
+static void choose_service_worker(struct rpc_conn *rpc)
+{
+	struct rpcdp_worker *worker = rpc->conn.worker;
+
+	rpc->responder.service_worker = worker_next_for_service(worker->rpcdp, worker->service_turn);
+	worker->service_turn = rpc->responder.service_worker->index;
+}
+
+void rpc_receive(struct conn *conn, const struct qp_event *events, unsigned int count)
+{
+	struct rpc_conn *rpc = rpc_conn_from(conn);
+	bool has_headers = rpc->header_size != 0;
+	unsigned int messages = count;
+
+	if (rpc_endpoint_of(rpc)->service_workers)
+		choose_service_worker(rpc);
+	for (const struct qp_event *event = events; event < events + count; event++) {
+		if (unlikely(event->data == NULL)) {
+			messages--;
+			event->work->completed(event->work);
+		} else if (unlikely(!has_headers || !take_plain(rpc, event->data, event->length))) {
+			take_any(rpc, event);
+		}
+	}
+	conn->messages_received += messages;
+	RPC_COUNT(rpc, messages_received, messages);
+	if (unlikely(rpc->responder.held_count > 0 || rpc->transfer_count > 0))
+		responder_resume(rpc);
+}

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* RPC as the connection manager sees it. */
+#include "transport/rpc/receive.h"
+#include "transport/rpc/send.h"
+
+#define RPCRDMA_PORT 20049
+#define NFS_PORT 2049
+#define READ_DEPTH 16
+
+static bool is_stream(const struct endpoint *endpoint)
+{
+	return !(endpoint->driver->capabilities & QP_CAN_RDMA);
+}
+
+static bool allows_invalidation(const struct endpoint *endpoint)
+{
+	return endpoint->settings.remote_invalidation &&
+	       (endpoint->driver->capabilities & QP_CAN_INVALIDATE);
+}
+
+static void describe(const struct endpoint *endpoint, struct qp_setup *setup)
+{
+	const struct settings *settings = &endpoint->settings;
+	uint32_t threshold = (uint32_t)settings->inline_threshold;
+	const struct rpcrdma_private own = {threshold, threshold, allows_invalidation(endpoint)};
+
+	setup->receive_depth = (uint32_t)(settings->credits + settings->reverse_credits);
+	if (is_stream(endpoint)) {
+		setup->receive_size = (uint32_t)(settings->max_message + MESSAGE_OVERHEAD_MAX);
+		return;
+	}
+	setup->receive_size = threshold;
+	setup->read_depth = READ_DEPTH;
+	setup->private_length = RPCRDMA_PRIVATE_LENGTH;
+	rpcrdma_private_put(setup->private_data, &own);
+}
+
+static void init(struct conn *conn)
+{
+	struct rpc_conn *rpc = rpc_conn_from(conn);
+
+	rpc->header_size = is_stream(conn->endpoint) ? 0 : RPCRDMA_HEADER_MIN;
+	TAILQ_INIT(&rpc->transfers);
+	requester_init(rpc);
+	responder_init(rpc);
+}
+
+static void link_up(struct conn *conn)
+{
+	struct rpc_conn *rpc = rpc_conn_from(conn);
+	const struct settings *settings = rpc_settings(rpc);
+	struct rpcrdma_private peer =
+		rpcrdma_private_find(conn->qp->private_data, conn->qp->private_length);
+
+	if (rpc->header_size == 0) {
+		conn->inline_send = (uint32_t)(settings->max_message + MESSAGE_OVERHEAD_MAX);
+		conn->inline_receive = conn->inline_send;
+	} else {
+		conn->inline_send = RTE_MIN((uint32_t)settings->inline_threshold, peer.receive_size);
+		conn->inline_receive = RTE_MIN((uint32_t)settings->inline_threshold, peer.send_size);
+	}
+	rpc->may_invalidate = peer.takes_invalidation && allows_invalidation(conn->endpoint);
+	responder_link_up(rpc);
+	requester_link_up(rpc);
+}
+
+static void link_down(struct conn *conn)
+{
+	struct rpc_conn *rpc = rpc_conn_from(conn);
+
+	/* Before any callback, which could make a call or answer a request. */
+	rpc->requester.fast_limit = 0;
+	responder_link_down(rpc);
+	transfers_abort(rpc);
+	requester_link_down(rpc);
+}
+
+static void give_up(struct conn *conn)
+{
+	requester_give_up(rpc_conn_from(conn));
+}
+
+static void blocked(struct conn *conn, size_t memory)
+{
+	requester_blocked(rpc_conn_from(conn), memory);
+}
+
+static unsigned int activity(const struct conn *conn)
+{
+	const struct rpc_conn *rpc = rpc_conn_from(conn);
+	bool busy = rpc->requester.table.count > rpc->requester.abandoned ||
+		    rpc->requester.queued > 0 || rpc->responder.held_count > 0;
+
+	return (busy ? CONN_BUSY : 0) | (rpc->transfer_count > 0 ? CONN_TRANSFERRING : 0);
+}
+
+static void report(const struct conn *conn, struct conn_report *report)
+{
+	requester_report(rpc_conn_from(conn), report);
+	responder_report(rpc_conn_from(conn), report);
+}
+
+static void trim(struct conn *conn)
+{
+	requester_trim(rpc_conn_from(conn));
+	responder_trim(rpc_conn_from(conn));
+}
+
+const struct transport rpc_transport = {
+	.protocol = "rpc",
+	.default_port = RPCRDMA_PORT,
+	.stream_driver = &record_driver,
+	.stream_port = NFS_PORT,
+	.conn_size = sizeof(struct rpc_conn),
+	.describe = describe,
+	.init = init,
+	.link_up = link_up,
+	.receive = rpc_receive,
+	.link_down = link_down,
+	.give_up = give_up,
+	.blocked = blocked,
+	.activity = activity,
+	.report = report,
+	.trim = trim,
+};
