@@ -9,6 +9,8 @@ project('rpcdp', 'c',
 cc = meson.get_compiler('c')
 add_project_arguments(
     '-D_GNU_SOURCE',
+    # <sys/queue.h> reads a list's head through an element's type.
+    '-fno-strict-aliasing',
     '-DRPCDP_VERSION="@0@"'.format(meson.project_version()),
     cc.get_supported_arguments(
         '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-fno-plt',

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define SIZE_MAX_BYTES (UINT32_C(1) << 30)
@@ -60,6 +61,20 @@ static uint64_t count_between(const struct cli *cli, const char *name, uint64_t 
 	return value;
 }
 
+/* Programs are often written in hexadecimal. */
+static uint32_t program_number(const struct cli *cli)
+{
+	const char *text = cli_text(cli, "program", "");
+	size_t digits;
+
+	if (strncasecmp(text, "0x", 2) != 0)
+		return (uint32_t)count_between(cli, "program", RPCDP_TEST_PROGRAM, 0, UINT32_MAX);
+	digits = strspn(text + 2, "0123456789abcdefABCDEF");
+	if (digits == 0 || digits > 8 || text[2 + digits] != '\0')
+		cli_exit(EXIT_BAD_USAGE, "--program: \"%s\" is not a 32-bit number", text);
+	return (uint32_t)strtoul(text, NULL, 16);
+}
+
 static uint64_t positive_time(const struct cli *cli, const char *name, uint64_t fallback)
 {
 	uint64_t value = cli_time(cli, name, fallback);
@@ -112,7 +127,7 @@ struct workload workload_from(const struct cli *cli)
 	struct workload work = {
 		.url = cli->operand,
 		.op = cli_choice(cli, "op", op_names, RPCDP_TEST_ECHO),
-		.program = count_between(cli, "program", RPCDP_TEST_PROGRAM, 0, UINT32_MAX),
+		.program = program_number(cli),
 		.version = count_between(cli, "program-version", RPCDP_TEST_VERSION, 0, UINT32_MAX),
 		.window = count_between(cli, "window", 64, 1, WINDOW_MAX),
 		.connections = count_between(cli, "connections", 1, 1, CONNECTIONS_MAX),

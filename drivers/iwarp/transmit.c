@@ -61,7 +61,8 @@ static uint8_t *put_trailer(const struct iwarp_qp *iwarp, uint8_t *to, uint32_t 
 	for (; payload_length % 4 != 0; payload_length++)
 		*to++ = 0;
 	crc = iwarp_crc_field(iwarp_crc(iwarp, crc, unsummed, (size_t)(to - unsummed)));
-	return mempcpy(to, &crc, sizeof(crc));
+	memcpy(to, &crc, sizeof(crc));
+	return to + sizeof(crc);
 }
 
 static void send_lane(struct iwarp_qp *iwarp)

@@ -14,19 +14,22 @@
 static inline uint8_t *put_be16(uint8_t *to, uint16_t value)
 {
 	value = htobe16(value);
-	return mempcpy(to, &value, sizeof(value));
+	memcpy(to, &value, sizeof(value));
+	return to + sizeof(value);
 }
 
 static inline uint8_t *put_be32(uint8_t *to, uint32_t value)
 {
 	value = htobe32(value);
-	return mempcpy(to, &value, sizeof(value));
+	memcpy(to, &value, sizeof(value));
+	return to + sizeof(value);
 }
 
 static inline uint8_t *put_be64(uint8_t *to, uint64_t value)
 {
 	value = htobe64(value);
-	return mempcpy(to, &value, sizeof(value));
+	memcpy(to, &value, sizeof(value));
+	return to + sizeof(value);
 }
 
 static inline uint16_t get_be16(const uint8_t *from)

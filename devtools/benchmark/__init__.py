@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs rpcdp beside its peers. devtools/bench builds what it needs and starts this."""
