@@ -3,7 +3,7 @@ project('rpcdp', 'c',
     version: '0.1.0',
     license: 'BSD-3-Clause',
     meson_version: '>= 1.0',
-    default_options: ['c_std=c11', 'warning_level=2', 'optimization=3', 'debug=true'],
+    default_options: ['c_std=c11', 'warning_level=2', 'optimization=2', 'debug=true'],
 )
 
 cc = meson.get_compiler('c')
@@ -14,6 +14,8 @@ add_project_arguments(
     '-DRPCDP_VERSION="@0@"'.format(meson.project_version()),
     cc.get_supported_arguments(
         '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-fno-plt',
+        # The loops on the data path run once or twice, and vector code only lengthens them.
+        '-fno-tree-vectorize',
     ),
     language: 'c',
 )

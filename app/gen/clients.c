@@ -58,6 +58,7 @@ static void prepare_and_begin(void *context)
 		     client < load->clients + load->client_count && !client->is_idle; client++) {
 			if (i == 0)
 				client->source = source_for(client);
+			client->ops[i].load = load;
 			client->ops[i].client = client;
 			op_init(&client->ops[i], work, client->source, sink_for(load, op_index++));
 			load_add_op(load, &client->ops[i]);

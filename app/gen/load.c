@@ -47,7 +47,7 @@ void load_end(struct load *load)
 /* A call that the library refuses would be refused again, so the operation is not reused. */
 static void refuse(struct op *op, int code)
 {
-	struct load *load = op->client->load;
+	struct load *load = op->load;
 
 	if (code == -EAGAIN) {
 		op->next = op->client->blocked;
@@ -117,7 +117,7 @@ static void rest(struct load *load, struct op *op)
 static void op_done(struct rpcdp_result *result, void *context)
 {
 	struct op *op = context;
-	struct load *load = op->client->load;
+	struct load *load = op->load;
 	struct tally *tally = &load->tally;
 	uint64_t now = rpcdp_worker_now(load->worker);
 
@@ -125,7 +125,7 @@ static void op_done(struct rpcdp_result *result, void *context)
 	if (result->status == RPCDP_OK) {
 		tally->completed++;
 		tally->bytes += op->size;
-		tally->mismatches += !op_results_match(op, &load->work, op->client->source, result);
+		tally->mismatches += !op_results_match(op, &load->work, result);
 		histogram_add(&tally->latency, now - op->start, 1);
 	} else {
 		tally->errors[result->status]++;

@@ -83,11 +83,11 @@ void op_vary(struct op *op, const struct workload *work, const uint8_t *source, 
 	op->serial = work->verify ? (uint32_t)serial : 0;
 	if (work->verify && op->sink.data != NULL)
 		memset(op->sink.data, 0xff, op->size);
-	set_data(op, work, source + op->serial % SOURCE_SLACK,
+	set_data(op, work, source + op->serial % (work->op == RPCDP_TEST_READ ? RPCDP_TEST_PERIOD : SOURCE_SLACK),
 		 work->size_min + (uint32_t)(serial % sizes));
 }
 
-static bool write_results_match(const struct op *op, bool verify, struct rpcdp_xdr *xdr)
+bool op_write_results_match(const struct op *op, bool verify, struct rpcdp_xdr *xdr)
 {
 	uint32_t length = rpcdp_xdr_get_u32(xdr), crc = rpcdp_xdr_get_u32(xdr);
 
@@ -96,22 +96,4 @@ static bool write_results_match(const struct op *op, bool verify, struct rpcdp_x
 		crc == ~crc32_iscsi((uint8_t *)op->args[1].data, (int)op->size, UINT32_MAX));
 }
 
-bool op_results_match(const struct op *op, const struct workload *work, const uint8_t *source,
-		      struct rpcdp_result *result)
-{
-	const void *data;
-	uint32_t length;
 
-	if (work->op == RPCDP_TEST_NULL)
-		return true;
-	if (work->op == RPCDP_TEST_WRITE)
-		return write_results_match(op, work->verify, &result->xdr);
-	data = rpcdp_result_get_direct(result, &length);
-	if (data == NULL || length != op->size || result->xdr.left != 0)
-		return false;
-	return !work->verify ||
-	       memcmp(data,
-		      work->op == RPCDP_TEST_READ ? source + op->serial % RPCDP_TEST_PERIOD
-						  : op->args[1].data,
-		      length) == 0;
-}

@@ -10,6 +10,7 @@
 #define SOURCE_SLACK 4096
 
 struct op {
+	struct load *load;
 	struct client *client;
 	struct op *next;
 	/* When it was due. */
@@ -31,8 +32,22 @@ bool op_needs_sink(const struct workload *work);
 void op_init(struct op *op, const struct workload *work, const uint8_t *source, uint8_t *sink);
 /* Gives the call the size and the data that go with @serial. */
 void op_vary(struct op *op, const struct workload *work, const uint8_t *source, uint64_t serial);
+bool op_write_results_match(const struct op *op, bool verify, struct rpcdp_xdr *xdr);
+
 /* Checks lengths and, if the workload verifies, every byte. */
-bool op_results_match(const struct op *op, const struct workload *work, const uint8_t *source,
-		      struct rpcdp_result *result);
+static inline bool op_results_match(const struct op *op, const struct workload *work,
+				    struct rpcdp_result *result)
+{
+	const void *data;
+	uint32_t length;
+
+	if (work->op == RPCDP_TEST_NULL)
+		return true;
+	if (work->op == RPCDP_TEST_WRITE)
+		return op_write_results_match(op, work->verify, &result->xdr);
+	data = rpcdp_result_get_direct(result, &length);
+	return data != NULL && length == op->size && result->xdr.left == 0 &&
+	       (!work->verify || memcmp(data, op->args[1].data, length) == 0);
+}
 
 #endif

@@ -53,7 +53,7 @@ bool shm_copy_from_peer(struct shm_qp *shm, uint8_t *to, uint64_t source, uint32
 	if (source > SHARED_HEAP_SIZE - length)
 		return shm_refuse(shm, "a reference outside its memory");
 	if (to != NULL) {
-		memcpy(to, shm->peer_heap + source, length);
+		copy_bytes(to, shm->peer_heap + source, length);
 		note_touched(shm, source, source + length);
 	}
 	/* A peer that has closed has taken its memory back, and the copy may be of anything. */

@@ -4,7 +4,8 @@
 
 #include "shm/shm_qp.h"
 
-#define BYTES_PER_POLL (256 * KIB)
+/* Large messages make short bursts, so that both ends work at once. */
+#define BYTES_PER_POLL (32 * KIB)
 
 /* The record of a Write or a response. */
 static bool place(struct shm_qp *shm, unsigned int type, const struct shm_descriptor *descriptor,
@@ -24,7 +25,7 @@ static bool place(struct shm_qp *shm, unsigned int type, const struct shm_descri
 	if (refers && !shm_copy_from_peer(shm, to, descriptor->source, descriptor->length))
 		return false;
 	if (!refers && to != NULL)
-		memcpy(to, data, length);
+		copy_bytes(to, data, length);
 	if (!is_write)
 		soft_qp_response_placed(&shm->soft, descriptor->length, type & RECORD_LAST);
 	shm->soft.qp.progress += descriptor->length;
@@ -117,8 +118,10 @@ unsigned int shm_receive(struct shm_qp *shm, struct qp_event *events, unsigned i
 
 	while (count < room && qp->progress < enough && qp->error.code == 0 &&
 	       (reader->next != reader->end || begin_frame(shm))) {
+		const uint8_t *first = reader->next;
+
 		count += take_records(shm, events + count, room - count, enough);
-		qp->progress += RING_LINE;
+		qp->progress += (size_t)(reader->next - first);
 		if (reader->next != reader->end)
 			break;
 		ring_end_frame(reader);

@@ -4,9 +4,15 @@
 #include <sys/mman.h>
 
 #define LAP_MIN (4 * KIB)
+#define LAP_MAX (256 * KIB)
+#define LONG_LAPS_MAX 4
 /* A lap is this many times what is in flight, so that the reader's position is seldom fetched. */
 #define LAP_SLACK 8
+/* The processor streams a longer frame better by itself. */
 #define PREFETCH_MAX (2 * KIB)
+
+/* Over all rings. */
+static atomic_uint long_laps;
 
 void ring_writer_init(struct ring_writer *writer, uint8_t *base, const _Atomic uint64_t *consumed)
 {
@@ -15,8 +21,25 @@ void ring_writer_init(struct ring_writer *writer, uint8_t *base, const _Atomic u
 
 static void lengthen_lap(struct ring_writer *writer, size_t wanted)
 {
-	while (writer->lap < wanted && writer->lap < RING_SIZE)
+	while (writer->lap < wanted && writer->lap < LAP_MAX)
 		writer->lap *= 2;
+}
+
+void ring_ask_for_long_lap(struct ring_writer *writer)
+{
+	unsigned int taken = atomic_load_explicit(&long_laps, memory_order_relaxed);
+
+	if (writer->lap != RING_SIZE && taken < LONG_LAPS_MAX &&
+	    atomic_compare_exchange_strong(&long_laps, &taken, taken + 1))
+		writer->lap = RING_SIZE;
+}
+
+void ring_reset_lap(struct ring_writer *writer)
+{
+	if (writer->lap == RING_SIZE)
+		atomic_fetch_sub(&long_laps, 1);
+	writer->lap = LAP_MIN;
+	writer->room = 0;
 }
 
 static void wrap(struct ring_writer *writer)
@@ -27,13 +50,13 @@ static void wrap(struct ring_writer *writer)
 	writer->position += RING_SIZE - writer->position % RING_SIZE;
 }
 
-enum ring_status ring_make_room(struct ring_writer *writer, size_t length, uint8_t **end)
+enum ring_status ring_make_room(struct ring_writer *writer, size_t length)
 {
 	/* Pairs with the release in publish_consumed(): the reader is done with what lies before. */
 	uint64_t consumed = atomic_load_explicit(writer->consumed, memory_order_acquire);
 	size_t offset = writer->position % RING_SIZE, unread = consumed % RING_SIZE, limit = unread;
 	/* The last line is for the zero after the frame. */
-	size_t needed = RTE_ALIGN_CEIL(FRAME_HEAD + length, RING_LINE) + RING_LINE;
+	size_t needed = RTE_ALIGN_CEIL(length, RING_LINE) + RING_LINE;
 
 	if (writer->position - consumed > RING_SIZE || consumed % RING_LINE != 0)
 		return RING_CORRUPT;
@@ -53,7 +76,7 @@ enum ring_status ring_make_room(struct ring_writer *writer, size_t length, uint8
 		lengthen_lap(writer, 2 * (size_t)writer->lap);
 		return RING_NOT_YET;
 	}
-	*end = writer->base + limit - RING_LINE;
+	writer->room = (uint32_t)(limit - RING_LINE - offset);
 	return RING_READY;
 }
 
@@ -63,7 +86,7 @@ void ring_trim(struct ring_writer *writer)
 		return;
 	/* A hole reads as zeros, which is what the reader expects to find. */
 	madvise(writer->base, RING_SIZE, MADV_REMOVE);
-	writer->lap = LAP_MIN;
+	ring_reset_lap(writer);
 }
 
 enum ring_status ring_begin_frame(struct ring_reader *reader, uint32_t length)
@@ -81,7 +104,7 @@ enum ring_status ring_begin_frame(struct ring_reader *reader, uint32_t length)
 		return RING_CORRUPT;
 	reader->next = reader->base + offset + FRAME_HEAD;
 	reader->end = reader->base + offset + length;
-	for (size_t at = RING_LINE; at < RTE_MIN((size_t)length, PREFETCH_MAX); at += RING_LINE)
+	for (size_t at = RING_LINE; length <= PREFETCH_MAX && at < length; at += RING_LINE)
 		rte_prefetch0(reader->base + offset + at);
 	return RING_READY;
 }

@@ -13,11 +13,13 @@
  * The peer can write anywhere in here at any time. Each word is read once, and then checked.
  */
 
+#include <string.h>
+
 #include <rte_prefetch.h>
 
-#include "core/util.h"
+#include "core/copy.h"
 
-#define RING_SIZE (256 * KIB)
+#define RING_SIZE (4 * MIB)
 #define RING_LINE 64
 #define FRAME_HEAD sizeof(uint32_t)
 /* In place of a length: the lap ends here. */
@@ -28,6 +30,8 @@ struct ring_writer {
 	/* Of the frame that is being filled. */
 	uint64_t position;
 	uint32_t lap;
+	/* What that frame is known to have room for, in whole lines. */
+	uint32_t room;
 	/* The reader's position, as it last published it. */
 	const _Atomic uint64_t *consumed;
 };
@@ -54,22 +58,37 @@ static inline uint8_t *ring_open_frame(const struct ring_writer *writer)
 
 void ring_writer_init(struct ring_writer *writer, uint8_t *base, const _Atomic uint64_t *consumed);
 
-/* Makes the open frame, which must be empty, able to take @length bytes: those up to *@end. */
-enum ring_status ring_make_room(struct ring_writer *writer, size_t length, uint8_t **end);
+/* Gives the open frame, which must be empty, `room` for @length bytes. It may move. */
+enum ring_status ring_make_room(struct ring_writer *writer, size_t length);
+
+/*
+ * A stream of large messages runs twice as fast on a lap that outruns a core's own cache, since a
+ * line that the reader's core has dropped is cheaper to write again. Only a few rings get one.
+ */
+void ring_ask_for_long_lap(struct ring_writer *writer);
+/* Gives up a long lap, for the sake of others. */
+void ring_reset_lap(struct ring_writer *writer);
 
 /* Gives the pages back, if the reader has taken everything. The open frame must be empty. */
 void ring_trim(struct ring_writer *writer);
 
-/* Publishes the open frame, whose content ends at @end, and opens the next. */
-static inline void ring_publish(struct ring_writer *writer, const uint8_t *end)
+/* Publishes the open frame and opens the next. Its content is in place, or else in @draft. */
+static inline void ring_publish(struct ring_writer *writer, const uint8_t *draft, uint32_t length)
 {
 	uint8_t *frame = ring_open_frame(writer);
-	uint32_t length = (uint32_t)(end - frame), span = RTE_ALIGN_CEIL(length, RING_LINE);
+	uint32_t span = RTE_ALIGN_CEIL(length, RING_LINE);
 
 	atomic_store_explicit(ring_word(frame + span), 0, memory_order_relaxed);
+	if (draft != frame) {
+		/* The first line goes last, since the reader keeps fetching it back. */
+		if (length > RING_LINE)
+			copy_long(frame + RING_LINE, draft + RING_LINE, span - RING_LINE);
+		memcpy(frame + FRAME_HEAD, draft + FRAME_HEAD, RING_LINE - FRAME_HEAD);
+	}
 	/* Publishes the content, and that zero, to the acquire in ring_peek(). */
 	atomic_store_explicit(ring_word(frame), length, memory_order_release);
 	writer->position += span;
+	writer->room -= span;
 }
 
 static inline uint32_t ring_peek(const struct ring_reader *reader)

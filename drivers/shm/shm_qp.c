@@ -125,7 +125,7 @@ static void trim(struct qp *qp)
 
 	shm_flush(qp);
 	publish_consumed(shm);
-	qp->lane_end = qp->lane;
+	shm_close_lane(shm);
 	ring_trim(&shm->writer);
 	shm_forget_peer_pages(shm);
 	soft_qp_trim(&shm->soft);
@@ -143,9 +143,11 @@ static void close_qp(struct qp *qp)
 
 	/* Before the heap can change: see shm_copy_from_peer(). */
 	atomic_store(&shm->own->state, SHM_CLOSED);
+	shm_close_lane(shm);
 	shm_forget_peer_pages(shm);
 	if (shm->peer_heap != NULL)
 		munmap((void *)shm->peer_heap, SHARED_HEAP_SIZE);
+	ring_reset_lap(&shm->writer);
 	munmap(shm->memory, SHM_SIZE);
 	close(qp->fd);
 	soft_qp_fini(&shm->soft);
@@ -186,7 +188,7 @@ struct shm_qp *shm_qp_create(uint8_t *memory, int fd, bool is_client, uint32_t r
 
 	qp = &shm->soft.qp;
 	qp->ops = &shm_ops;
-	qp->lane = qp->lane_end = ring_open_frame(&shm->writer) + FRAME_HEAD;
+	
 	qp->lane_head = sizeof(uint32_t);
 	qp->burst = BURST;
 	qp->fd = fd;

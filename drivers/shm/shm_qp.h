@@ -54,6 +54,8 @@ struct shm_descriptor {
 struct shm_qp {
 	struct soft_qp soft;
 	struct ring_writer writer;
+	/* The frame that the lane is in: the ring's open one, or `draft`. NULL with no lane. */
+	uint8_t *frame, *draft;
 	struct ring_reader reader;
 	struct shm_end *own, *peer;
 	uint32_t receive_size;
@@ -103,6 +105,8 @@ bool shm_refuse(struct shm_qp *shm, const char *what);
 /* transmit.c */
 bool shm_extend_lane(struct qp *qp, uint32_t length);
 void shm_flush(struct qp *qp);
+/* Until the next message. The lane must be empty. */
+void shm_close_lane(struct shm_qp *shm);
 /* Completes the work whose memory the peer has copied. */
 void shm_settle(struct shm_qp *shm);
 

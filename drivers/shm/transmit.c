@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Into the ring: the lane is the open frame itself, and posted work follows as records. */
+/* Into the ring: the lane is a frame in the making, and posted work joins it as records. */
 
 #include "shm/shm_qp.h"
 
@@ -11,32 +11,76 @@
 #define REFERENCES_MAX 8
 #define REFERENCE_MIN (2 * KIB)
 
-static inline void publish(struct shm_qp *shm)
+/*
+ * Small messages gather in a private draft, and cross to the ring in whole lines. Marshalled in the
+ * ring, their many small stores would wait for one line after another to be fetched.
+ */
+#define DRAFT_SIZE (2 * KIB)
+
+static inline void open_lane(struct shm_qp *shm, uint8_t *frame, size_t size)
 {
 	struct qp *qp = &shm->soft.qp;
 
-	if (qp->lane == ring_open_frame(&shm->writer) + FRAME_HEAD)
+	shm->frame = frame;
+	qp->lane = frame + FRAME_HEAD;
+	qp->lane_end = frame + RTE_MAX(RTE_MIN(size, (size_t)shm->writer.room), FRAME_HEAD);
+}
+
+static inline void publish(struct shm_qp *shm)
+{
+	struct qp *qp = &shm->soft.qp;
+	uint32_t length = (uint32_t)(qp->lane - shm->frame);
+
+	if (length <= FRAME_HEAD)
 		return;
-	ring_publish(&shm->writer, qp->lane);
-	qp->lane = ring_open_frame(&shm->writer) + FRAME_HEAD;
-	qp->lane_end = RTE_MAX(qp->lane_end, qp->lane);
-	qp->progress++;
+	ring_publish(&shm->writer, shm->frame, length);
+	if (shm->frame == shm->draft)
+		open_lane(shm, shm->draft, DRAFT_SIZE);
+	else
+		shm->frame = qp->lane = qp->lane_end = NULL;
+	qp->progress += length;
 	shm_wake_for(shm, WANTS_DATA);
+}
+
+void shm_close_lane(struct shm_qp *shm)
+{
+	if (shm->draft != NULL)
+		pool_free(shm->soft.qp.home.pool, shm->draft, DRAFT_SIZE);
+	shm->draft = shm->frame = shm->soft.qp.lane = shm->soft.qp.lane_end = NULL;
+}
+
+static bool has_draft(struct shm_qp *shm)
+{
+	if (shm->draft != NULL)
+		return true;
+	shm->draft = pool_alloc(shm->soft.qp.home.pool, DRAFT_SIZE);
+	/* Whole lines cross, so what another user of the block left in it would too. */
+	return shm->draft != NULL && memset(shm->draft, 0, DRAFT_SIZE) != NULL;
+}
+
+static bool extend_lane(struct shm_qp *shm, uint32_t length)
+{
+	size_t size = FRAME_HEAD + qp_lane_span(&shm->soft.qp, length);
+	enum ring_status status = RING_READY;
+
+	publish(shm);
+	if (size > shm->writer.room)
+		status = ring_make_room(&shm->writer, size);
+	if (status != RING_READY)
+		return status == RING_CORRUPT && shm_refuse(shm, "an impossible ring position");
+	/* A large message is a frame of its own, so the peer starts on it while we write the next. */
+	if (size <= DRAFT_SIZE / 2 && has_draft(shm))
+		open_lane(shm, shm->draft, DRAFT_SIZE);
+	else
+		open_lane(shm, ring_open_frame(&shm->writer), size);
+	return true;
 }
 
 bool shm_extend_lane(struct qp *qp, uint32_t length)
 {
-	struct shm_qp *shm = shm_of(qp);
-	enum ring_status status;
-	uint8_t *end = NULL;
-
-	publish(shm);
-	status = ring_make_room(&shm->writer, qp_lane_span(qp, length), &end);
-	qp->lane = ring_open_frame(&shm->writer) + FRAME_HEAD;
-	qp->lane_end = status == RING_READY ? end : qp->lane;
-	if (status == RING_CORRUPT)
-		shm_refuse(shm, "an impossible ring position");
-	return status == RING_READY;
+	if (length > DRAFT_SIZE / 2)
+		ring_ask_for_long_lap(&shm_of(qp)->writer);
+	return extend_lane(shm_of(qp), length);
 }
 
 /* False if the ring has no room. @descriptor may be NULL. */
@@ -46,16 +90,16 @@ static bool put_record(struct shm_qp *shm, unsigned int type, const struct shm_d
 	struct qp *qp = &shm->soft.qp;
 	uint32_t total = length + (descriptor != NULL ? (uint32_t)sizeof(*descriptor) : 0);
 	uint32_t word = type << RECORD_TYPE_SHIFT | total;
-	uint8_t *to = qp_lane_reserve(qp, total);
+	uint8_t *to;
 
-	if (to == NULL)
+	if (!qp_lane_fits(qp, total) && !extend_lane(shm, total))
 		return false;
-	memcpy(qp->lane, &word, sizeof(word));
-	qp->lane += qp_lane_span(qp, total);
+	to = qp_lane_take(qp, total);
+	memcpy(to - sizeof(word), &word, sizeof(word));
 	if (descriptor != NULL)
 		to = mempcpy(to, descriptor, sizeof(*descriptor));
 	if (length > 0)
-		memcpy(to, data, length);
+		copy_bytes(to, data, length);
 	return true;
 }
 
@@ -130,22 +174,14 @@ void shm_settle(struct shm_qp *shm)
 
 static __rte_noinline void put_posted(struct shm_qp *shm)
 {
-	struct qp *qp = &shm->soft.qp;
+	uint64_t enough = shm->writer.position + STAGED_PER_FLUSH;
 	struct qp_work *work;
-	size_t staged = 0;
 	uint32_t moved;
 
 	shm_settle(shm);
-	while (staged < STAGED_PER_FLUSH && (work = soft_qp_next(&shm->soft)) != NULL &&
-	       put_work(shm, work, &moved)) {
-		size_t unpublished = (size_t)(qp->lane - ring_open_frame(&shm->writer));
-
+	while (shm->writer.position < enough && (work = soft_qp_next(&shm->soft)) != NULL &&
+	       put_work(shm, work, &moved))
 		soft_qp_advance(&shm->soft, work, moved, shm->references_sent);
-		if (unpublished >= STAGED_MAX) {
-			staged += unpublished;
-			publish(shm);
-		}
-	}
 	soft_qp_settle(&shm->soft, shm->soft.settled);
 }
 

@@ -10,6 +10,7 @@ sources += files(
     'conn_link.c',
     'conn_slot.c',
     'context.c',
+    'copy.c',
     'endpoint.c',
     'error.c',
     'handshake_dial.c',

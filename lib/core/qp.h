@@ -179,25 +179,25 @@ static inline size_t qp_lane_span(const struct qp *qp, uint32_t length)
 	return qp->lane_head + RTE_ALIGN_CEIL((size_t)length, 4) + qp->lane_tail;
 }
 
-/*
- * Room for a Send of @length bytes, aligned to a word; NULL means post it instead. The room lasts
- * until the next operation on @qp, and need not be committed.
- */
-static inline uint8_t *qp_lane_reserve(struct qp *qp, uint32_t length)
+static inline bool qp_lane_fits(const struct qp *qp, uint32_t length)
 {
-	if (unlikely(qp_lane_span(qp, length) > (size_t)(qp->lane_end - qp->lane)) &&
-	    !qp->ops->extend_lane(qp, length))
-		return NULL;
-	return qp->lane + qp->lane_head;
+	return qp_lane_span(qp, length) <= (size_t)(qp->lane_end - qp->lane);
 }
 
-/* @length is at most what was reserved. */
-static inline void qp_lane_commit(struct qp *qp, uint32_t length)
+/* Whether a Send of @length bytes can go in the lane; if not, post it. */
+static inline bool qp_lane_make_room(struct qp *qp, uint32_t length)
 {
-	uint8_t *record = qp->lane;
+	return likely(qp_lane_fits(qp, length)) || qp->ops->extend_lane(qp, length);
+}
+
+/* Commits a Send that fits. Fill the word-aligned result before the next operation on @qp. */
+static inline uint8_t *qp_lane_take(struct qp *qp, uint32_t length)
+{
+	uint8_t *record = qp->lane, *message = record + qp->lane_head;
 
 	qp->lane = record + qp_lane_span(qp, length);
 	memcpy(record, &length, sizeof(length));
+	return message;
 }
 
 #endif

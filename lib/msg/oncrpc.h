@@ -54,12 +54,12 @@ static inline uint32_t oncrpc_call_size(const struct rpcdp_call *call)
 
 uint8_t *oncrpc_put_credential(uint8_t *to, const struct rpcdp_credential *credential);
 
-static inline uint8_t *oncrpc_put_call(uint8_t *to, uint32_t xid, const struct rpcdp_call *call)
+static inline uint8_t *oncrpc_put_call(uint8_t *to, uint32_t xid, const struct rpcdp_call *call, const struct rpcdp_credential *credential)
 {
 	to = put_be64(to, word_pair(xid, ONCRPC_CALL));
 	to = put_be64(to, word_pair(ONCRPC_VERSION, call->program));
 	to = put_be64(to, word_pair(call->version, call->procedure));
-	to = call->credential != NULL ? oncrpc_put_credential(to, call->credential)
+	to = credential != NULL ? oncrpc_put_credential(to, credential)
 				      : put_be64(to, ONCRPC_AUTH_NONE);
 	return put_be64(to, ONCRPC_AUTH_NONE);
 }

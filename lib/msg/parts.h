@@ -6,6 +6,7 @@
 
 #include <rpcdp/rpc.h>
 
+#include "core/copy.h"
 #include "msg/words.h"
 
 struct parts_size {
@@ -38,27 +39,6 @@ bool parts_measure(const struct rpcdp_part *parts, unsigned int count, struct pa
 uint8_t *parts_put_reduced(uint8_t *to, const struct rpcdp_part *parts, unsigned int count,
 			   const uint8_t *stream, struct piece *pieces);
 
-/* memcpy() without the call, for the few bytes that most messages have. */
-static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length)
-{
-	if (length > 64) {
-		memcpy(to, from, length);
-	} else if (length >= 32) {
-		memcpy(to, from, 32);
-		memcpy(to + length - 32, from + length - 32, 32);
-	} else if (length >= 16) {
-		memcpy(to, from, 16);
-		memcpy(to + length - 16, from + length - 16, 16);
-	} else if (length >= 4) {
-		for (size_t at = 0; at + 4 < length; at += 4)
-			memcpy(to + at, from + at, 4);
-		memcpy(to + length - 4, from + length - 4, 4);
-	} else {
-		for (size_t at = 0; at < length; at++)
-			to[at] = from[at];
-	}
-}
-
 /* A part that needs no other to say what it is. Nearly all are. */
 static inline bool part_stands_alone(const struct rpcdp_part *part)
 {
@@ -66,7 +46,7 @@ static inline bool part_stands_alone(const struct rpcdp_part *part)
 }
 
 /* The length of the whole XDR if every part stands alone; otherwise more than any message. */
-static inline uint64_t parts_plain_length(const struct rpcdp_part *parts, unsigned int count)
+static __rte_always_inline uint64_t parts_plain_length(const struct rpcdp_part *parts, unsigned int count)
 {
 	uint64_t length = 0;
 
@@ -79,8 +59,8 @@ static inline uint64_t parts_plain_length(const struct rpcdp_part *parts, unsign
 	return length;
 }
 
-/* Writes parts that stand alone, after a header of at least one word. */
-static inline void parts_put_plain(uint8_t *to, const struct rpcdp_part *parts, unsigned int count)
+/* Writes parts that stand alone. With @are_short it calls nothing, and is slow for long ones. */
+static __rte_always_inline void parts_put_plain(uint8_t *to, const struct rpcdp_part *parts, unsigned int count, bool are_short)
 {
 	for (unsigned int i = 0; i < count; i++) {
 		const struct rpcdp_part part = parts[i];
@@ -89,7 +69,10 @@ static inline void parts_put_plain(uint8_t *to, const struct rpcdp_part *parts, 
 			to = put_be32(to, part.length);
 		if (unlikely(part.length % 4 != 0))
 			put_be32(to + (part.length & ~UINT32_C(3)), 0);
-		copy_bytes(to, part.data, part.length);
+		if (are_short)
+			copy_short(to, part.data, part.length);
+		else
+			copy_bytes(to, part.data, part.length);
 		to += rpcdp_xdr_padded(part.length);
 	}
 }

@@ -83,7 +83,7 @@ static void scatter(const struct rpcdp_sink *sink, const uint8_t *bytes, uint32_
 	}
 }
 
-const void *rpcdp_result_get_direct(struct rpcdp_result *result, uint32_t *length)
+static __rte_noinline const void *get_any_direct(struct rpcdp_result *result, uint32_t *length)
 {
 	const struct rpcdp_sink *sinks = result->sinks;
 	uint64_t size = 0, placed = 0;
@@ -109,6 +109,27 @@ const void *rpcdp_result_get_direct(struct rpcdp_result *result, uint32_t *lengt
 	if (bytes != NULL)
 		scatter(sinks, bytes, declared);
 	return sinks->data != NULL ? sinks->data : (const void *)sinks;
+}
+
+const void *rpcdp_result_get_direct(struct rpcdp_result *result, uint32_t *length)
+{
+	const struct rpcdp_sink *sink = result->sinks;
+	struct rpcdp_xdr xdr = result->xdr;
+	const uint8_t *bytes;
+	uint32_t declared;
+
+	/* The commonest case is a few bytes, inline, for the last sink. */
+	if (unlikely(result->sink_count != 1 || sink->placed != 0))
+		return get_any_direct(result, length);
+	bytes = rpcdp_xdr_get_opaque(&xdr, &declared);
+	if (unlikely(declared == 0 || declared > COPY_SHORT_MAX || declared > sink->size))
+		return get_any_direct(result, length);
+	result->xdr.next = xdr.next;
+	result->xdr.left = xdr.left;
+	result->sink_count = 0;
+	*length = declared;
+	copy_short(sink->data, bytes, declared);
+	return sink->data;
 }
 
 void rpcdp_result_skip_sink(struct rpcdp_result *result)

@@ -18,47 +18,52 @@ static inline struct call_entry entry_for(const struct rpcdp_call *call)
 static inline bool is_well_formed(const struct rpcdp_call *call)
 {
 	return call->done != NULL && call->sink_count <= SETTINGS_SEGMENTS_MAX &&
+	       (call->sink_count == 0 || !call->sinks[0].more) &&
 	       (call->credential == NULL || call->credential->length <= ONCRPC_AUTH_BODY_MAX);
 }
 
-static inline void clear_sinks(const struct rpcdp_call *call)
+static inline void clear_sinks(struct rpcdp_sink *sinks, unsigned int count)
 {
-	for (unsigned int i = 0; i < call->sink_count; i++)
-		call->sinks[i].placed = 0;
+	for (unsigned int i = 0; i < count; i++)
+		sinks[i].placed = 0;
 }
 
-static inline bool needs_no_chunks(const struct rpc_conn *rpc, const struct rpcdp_call *call,
-				   uint64_t length)
+static __rte_always_inline bool reply_fits_inline(const struct rpc_conn *rpc,
+						  const struct rpcdp_call *call, unsigned int sink_count)
 {
-	uint64_t reply = RPCRDMA_HEADER_MIN + REPLY_HEADER_ROOM + (uint64_t)results_limit(call) +
-			 sinks_inline_length(call->sinks, call->sink_count);
-
-	return length <= rpc->conn.inline_send && reply <= rpc->conn.inline_receive;
+	return RPCRDMA_HEADER_MIN + REPLY_HEADER_ROOM + (uint64_t)results_limit(call) +
+		       sinks_inline_length(call->sinks, sink_count) <=
+	       rpc->conn.inline_receive;
 }
 
 /* The tuned path. False if anything about the call or the connection is out of the ordinary. */
-static __rte_always_inline bool send_at_once(struct rpc_conn *rpc, const struct rpcdp_call *call)
+static __rte_always_inline bool send_at_once(struct rpc_conn *rpc, const struct rpcdp_call *call,
+					     unsigned int sink_count, enum path path)
 {
 	struct requester *requester = &rpc->requester;
+	const struct loop *loop = &rpc->conn.worker->loop;
+	unsigned int arg_count = path == BRIEF ? 1 : call->arg_count;
 	struct call_entry *entry;
 	uint64_t length, now, deadline;
 	uint32_t xid;
 	uint8_t *to;
 
 	if (unlikely(requester->table.count >= requester->fast_limit ||
-		     rpc->conn.state != CONN_OPEN || call->repeatable || !is_well_formed(call)))
+		     rpc->conn.state != CONN_OPEN || call->repeatable || call->done == NULL ||
+		     (path == BRIEF ? call->credential != NULL || !loop->in_turn
+				    : !is_well_formed(call)) ||
+		     !reply_fits_inline(rpc, call, sink_count)))
 		return false;
-	length = rpc->header_size + oncrpc_call_size(call) +
-		 parts_plain_length(call->args, call->arg_count);
-	if (unlikely(!needs_no_chunks(rpc, call, length)))
-		return false;
-	to = qp_lane_reserve(rpc->conn.qp, (uint32_t)length);
-	if (unlikely(to == NULL))
-		return false;
-
-	now = loop_time(&rpc->conn.worker->loop);
+	now = loop_time(loop);
 	deadline = time_after(now, call->timeout_ns != 0 ? call->timeout_ns
 							 : requester->default_timeout);
+	length = rpc->header_size + oncrpc_call_size(call) + parts_plain_length(call->args, arg_count);
+	if (unlikely((path == BRIEF && deadline < requester->next_deadline) ||
+		     !rpc_has_lane_for(rpc, length, path)))
+		return false;
+	if (path == FULL)
+		deadlines_advance(rpc, deadline);
+
 	xid = call_table_new_xid(&requester->table);
 	entry = call_table_place(&requester->table, xid);
 	*entry = entry_for(call);
@@ -66,15 +71,13 @@ static __rte_always_inline bool send_at_once(struct rpc_conn *rpc, const struct 
 	entry->since = now;
 	entry->deadline = deadline;
 	requester->table.count++;
-	clear_sinks(call);
-
-	to = rpc_put_plain_header(rpc, to, xid, requester->window.limit);
-	parts_put_plain(oncrpc_put_call(to, xid, call), call->args, call->arg_count);
-	qp_lane_commit(rpc->conn.qp, (uint32_t)length);
-	conn_flush_later(&rpc->conn);
+	clear_sinks(call->sinks, sink_count);
 	RPC_COUNT(rpc, calls_sent, 1);
-	if (unlikely(deadline < requester->next_deadline))
-		deadlines_advance(rpc, deadline);
+
+	to = rpc_put_plain_header(rpc, qp_lane_take(rpc->conn.qp, (uint32_t)length), xid,
+				  requester->window.limit);
+	to = oncrpc_put_call(to, xid, call, path == BRIEF ? NULL : call->credential);
+	parts_put_plain(to, call->args, arg_count, path == BRIEF);
 	return true;
 }
 
@@ -88,8 +91,7 @@ static int measure(rpcdp_conn_t handle, const struct rpcdp_call *call, struct pa
 {
 	uint64_t max_message = gauge_get(&handle.slot->max_message);
 
-	if (!is_well_formed(call) || !parts_measure(call->args, call->arg_count, size) ||
-	    (call->sink_count > 0 && call->sinks[0].more))
+	if (!is_well_formed(call) || !parts_measure(call->args, call->arg_count, size))
 		return -EINVAL;
 	return message_is_allowed(max_message, size->payload, oncrpc_call_size(call) + size->length)
 		       ? 0
@@ -145,8 +147,8 @@ static int capture(rpcdp_conn_t handle, struct rpc_conn *owned, const struct rpc
 	call->offer = NULL;
 	body_capture(&call->body, call + 1, oncrpc_call_size(from), from->args, from->arg_count,
 		     &size);
-	oncrpc_put_call(call->body.stream, 0, from);
-	clear_sinks(from);
+	oncrpc_put_call(call->body.stream, 0, from, from->credential);
+	clear_sinks(from->sinks, from->sink_count);
 	return 0;
 }
 
@@ -221,13 +223,32 @@ static __rte_noinline int mail_calls(rpcdp_conn_t handle, const struct rpcdp_cal
 	return (int)taken;
 }
 
+static __rte_noinline int submit_in_full(struct rpc_conn *rpc, const struct rpcdp_call *call)
+{
+	return send_at_once(rpc, call, call->sink_count, FULL) ? 0 : queue_on_owner(rpc, call);
+}
+
+static __rte_always_inline int submit(struct rpc_conn *rpc, const struct rpcdp_call *call)
+{
+	if (likely(call->arg_count == 1 && call->sink_count <= 1) &&
+	    (call->sink_count == 0 ? send_at_once(rpc, call, 0, BRIEF)
+				   : !call->sinks->more && send_at_once(rpc, call, 1, BRIEF)))
+		return 0;
+	return submit_in_full(rpc, call);
+}
+
+static __rte_noinline int mail_call(rpcdp_conn_t handle, const struct rpcdp_call *call)
+{
+	int result = mail_calls(handle, call, 1);
+
+	return result < 0 ? result : 0;
+}
+
 int rpcdp_call(rpcdp_conn_t handle, const struct rpcdp_call *call)
 {
 	struct rpc_conn *rpc = rpc_conn_from(conn_of(handle));
 
-	if (unlikely(rpc == NULL))
-		return RTE_MIN(mail_calls(handle, call, 1), 0);
-	return likely(send_at_once(rpc, call)) ? 0 : queue_on_owner(rpc, call);
+	return likely(rpc != NULL) ? submit(rpc, call) : mail_call(handle, call);
 }
 
 int rpcdp_call_burst(rpcdp_conn_t handle, const struct rpcdp_call *calls, unsigned int count)
@@ -237,8 +258,7 @@ int rpcdp_call_burst(rpcdp_conn_t handle, const struct rpcdp_call *calls, unsign
 	if (unlikely(rpc == NULL))
 		return mail_calls(handle, calls, count);
 	for (unsigned int i = 0; i < count; i++) {
-		int result = likely(send_at_once(rpc, &calls[i])) ? 0
-								  : queue_on_owner(rpc, &calls[i]);
+		int result = submit(rpc, &calls[i]);
 
 		if (unlikely(result < 0))
 			return i > 0 ? (int)i : result;

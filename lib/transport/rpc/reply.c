@@ -265,44 +265,50 @@ static __rte_noinline int reply_in_general(struct rpcdp_request *request,
 
 /* The tuned path: from the handler's parts straight into the lane. */
 static __rte_always_inline bool reply_at_once(struct rpcdp_request *request,
-					      const struct rpcdp_part *parts, unsigned int count)
+					      const struct rpcdp_part *parts, unsigned int count, enum path path)
 {
 	struct rpc_conn *rpc;
 	uint64_t length;
+	uint32_t xid;
 	uint8_t *to;
 
 	if (unlikely(request->held) &&
-	    (!is_mine(request) || offers_chunks(request) || !can_be_answered(request)))
+	    (path == BRIEF || !is_mine(request) || offers_chunks(request) || !can_be_answered(request)))
 		return false;
 	rpc = request->rpc;
 	length = rpc->header_size + ONCRPC_SUCCESS_SIZE + parts_plain_length(parts, count);
-	if (unlikely(length > rpc->conn.inline_send))
+	if (unlikely(!rpc_has_lane_for(rpc, length, path)))
 		return false;
-	to = qp_lane_reserve(rpc->conn.qp, (uint32_t)length);
-	if (unlikely(to == NULL))
-		return false;
-	to = rpc_put_plain_header(rpc, to, request->xid, rpc->responder.grant.value);
-	parts_put_plain(oncrpc_put_success(to, request->xid), parts, count);
-	qp_lane_commit(rpc->conn.qp, (uint32_t)length);
-	conn_flush_later(&rpc->conn);
 	RPC_COUNT(rpc, replies_sent, 1);
 	request_settle(request);
-	if (unlikely(request->held))
+	xid = request->xid;
+	to = rpc_put_plain_header(rpc, qp_lane_take(rpc->conn.qp, (uint32_t)length), xid,
+				  rpc->responder.grant.value);
+	parts_put_plain(oncrpc_put_success(to, xid), parts, count, path == BRIEF);
+	if (path == FULL && request->held)
 		request_free(request);
 	return true;
 }
 
-int rpcdp_reply(struct rpcdp_request *request, const struct rpcdp_part *parts, unsigned int count)
+static __rte_noinline int reply_in_full(struct rpcdp_request *request, const struct rpcdp_part *parts,
+					unsigned int count)
 {
-	if (likely(reply_at_once(request, parts, count)))
+	if (reply_at_once(request, parts, count, FULL))
 		return 0;
 	return reply_in_general(request, parts, count, false, NULL, NULL);
+}
+
+int rpcdp_reply(struct rpcdp_request *request, const struct rpcdp_part *parts, unsigned int count)
+{
+	if (likely(count == 1 && reply_at_once(request, parts, 1, BRIEF)))
+		return 0;
+	return reply_in_full(request, parts, count);
 }
 
 int rpcdp_reply_lent(struct rpcdp_request *request, const struct rpcdp_part *parts,
 		     unsigned int count, rpcdp_task_fn *released, void *context)
 {
-	if (!reply_at_once(request, parts, count))
+	if (!reply_at_once(request, parts, count, FULL))
 		return reply_in_general(request, parts, count, true, released, context);
 	if (released != NULL)
 		released(context);

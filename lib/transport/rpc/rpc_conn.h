@@ -67,6 +67,25 @@ static inline bool message_is_allowed(uint64_t max_message, uint64_t payload, ui
 	return payload <= max_message && length <= max_message + MESSAGE_OVERHEAD_MAX;
 }
 
+/*
+ * The tuned paths are compiled twice. A BRIEF one takes only the commonest case: one short part,
+ * within a burst, with room in the lane. It calls no function, and so has no registers to save.
+ */
+enum path { BRIEF, FULL };
+
+/* Whether a message of @length bytes can go in the lane. */
+static __rte_always_inline bool rpc_has_lane_for(struct rpc_conn *rpc, uint64_t length, enum path path)
+{
+	/* A brief message is below any inline threshold. */
+	if (path == BRIEF)
+		return length <= COPY_SHORT_MAX && rpc->conn.flush_due &&
+		       qp_lane_fits(rpc->conn.qp, (uint32_t)length);
+	if (length > rpc->conn.inline_send || !qp_lane_make_room(rpc->conn.qp, (uint32_t)length))
+		return false;
+	conn_flush_later(&rpc->conn);
+	return true;
+}
+
 /* Runs the handler here or, if the service has workers of its own, there. */
 static inline void request_hand_over(struct rpcdp_request *request, rpcdp_handler_fn *handler,
 				     struct rpcdp_xdr args)

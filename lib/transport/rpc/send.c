@@ -77,9 +77,11 @@ void transfers_abort(struct rpc_conn *rpc)
 
 struct send send_reserve(struct rpc_conn *rpc, uint32_t length)
 {
-	struct send send = {qp_lane_reserve(rpc->conn.qp, length), length, NULL};
+	struct send send = {.length = length};
 
-	if (send.bytes == NULL)
+	if (qp_lane_make_room(rpc->conn.qp, length))
+		send.bytes = qp_lane_take(rpc->conn.qp, length);
+	else
 		send.transfer = transfer_create(rpc, 0, length);
 	if (send.transfer != NULL)
 		send.bytes = send.transfer->message;
@@ -89,7 +91,6 @@ struct send send_reserve(struct rpc_conn *rpc, uint32_t length)
 void send_commit(struct rpc_conn *rpc, const struct send *send)
 {
 	if (send->transfer == NULL) {
-		qp_lane_commit(rpc->conn.qp, send->length);
 		conn_flush_later(&rpc->conn);
 		return;
 	}
