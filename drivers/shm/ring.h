@@ -72,19 +72,14 @@ void ring_reset_lap(struct ring_writer *writer);
 /* Gives the pages back, if the reader has taken everything. The open frame must be empty. */
 void ring_trim(struct ring_writer *writer);
 
-/* Publishes the open frame and opens the next. Its content is in place, or else in @draft. */
-static inline void ring_publish(struct ring_writer *writer, const uint8_t *draft, uint32_t length)
+/* Publishes the open frame, whose content is in place, and opens the next. */
+static inline void ring_publish(struct ring_writer *writer, uint32_t length)
 {
 	uint8_t *frame = ring_open_frame(writer);
 	uint32_t span = RTE_ALIGN_CEIL(length, RING_LINE);
 
 	atomic_store_explicit(ring_word(frame + span), 0, memory_order_relaxed);
-	if (draft != frame) {
-		/* The first line goes last, since the reader keeps fetching it back. */
-		if (length > RING_LINE)
-			copy_long(frame + RING_LINE, draft + RING_LINE, span - RING_LINE);
-		memcpy(frame + FRAME_HEAD, draft + FRAME_HEAD, RING_LINE - FRAME_HEAD);
-	}
+	
 	/* Publishes the content, and that zero, to the acquire in ring_peek(). */
 	atomic_store_explicit(ring_word(frame), length, memory_order_release);
 	writer->position += span;

@@ -3,6 +3,7 @@
 #define RPCDP_SHM_SHM_QP_H
 
 #include "core/soft_qp.h"
+#include "shm/crossing.h"
 #include "shm/ring.h"
 
 /* The shared memory: a control area, then the client's ring, then the server's. */
@@ -54,8 +55,10 @@ struct shm_descriptor {
 struct shm_qp {
 	struct soft_qp soft;
 	struct ring_writer writer;
-	/* The frame that the lane is in: the ring's open one, or `draft`. NULL with no lane. */
+	/* What the lane is in: the ring's open frame, `draft`, or a large draft. NULL with no lane. */
 	uint8_t *frame, *draft;
+	uint32_t large_draft_size;
+	struct crossing crossing;
 	struct ring_reader reader;
 	struct shm_end *own, *peer;
 	uint32_t receive_size;

@@ -26,27 +26,63 @@ static inline void open_lane(struct shm_qp *shm, uint8_t *frame, size_t size)
 	qp->lane_end = frame + RTE_MAX(RTE_MIN(size, (size_t)shm->writer.room), FRAME_HEAD);
 }
 
+/* The first line goes last, since the reader keeps fetching it back. */
+static inline void copy_first_line(uint8_t *frame, const uint8_t *draft)
+{
+	memcpy(frame + FRAME_HEAD, draft + FRAME_HEAD, RING_LINE - FRAME_HEAD);
+}
+
+static void drop_large_draft(struct shm_qp *shm)
+{
+	if (shm->large_draft_size != 0)
+		pool_free(shm->soft.qp.home.pool, shm->frame, shm->large_draft_size);
+	shm->large_draft_size = 0;
+	shm->frame = shm->soft.qp.lane = shm->soft.qp.lane_end = NULL;
+}
+
+static __rte_noinline void publish_large(struct shm_qp *shm, uint32_t length)
+{
+	uint8_t *frame = ring_open_frame(&shm->writer);
+	size_t span = RTE_ALIGN_CEIL(length, RING_LINE);
+
+	if (shm->large_draft_size != 0) {
+		memset(shm->frame + length, 0, span - length);
+		crossing_copy(&shm->crossing, frame + RING_LINE, shm->frame + RING_LINE,
+			      span - RING_LINE);
+		copy_first_line(frame, shm->frame);
+	}
+	ring_publish(&shm->writer, length);
+	drop_large_draft(shm);
+}
+
 static inline void publish(struct shm_qp *shm)
 {
 	struct qp *qp = &shm->soft.qp;
 	uint32_t length = (uint32_t)(qp->lane - shm->frame);
+	uint8_t *frame = ring_open_frame(&shm->writer);
 
 	if (length <= FRAME_HEAD)
 		return;
-	ring_publish(&shm->writer, shm->frame, length);
-	if (shm->frame == shm->draft)
+	if (likely(shm->frame == shm->draft)) {
+		if (length > RING_LINE)
+			copy_long(frame + RING_LINE, shm->draft + RING_LINE,
+				  RTE_ALIGN_CEIL(length, RING_LINE) - RING_LINE);
+		copy_first_line(frame, shm->draft);
+		ring_publish(&shm->writer, length);
 		open_lane(shm, shm->draft, DRAFT_SIZE);
-	else
-		shm->frame = qp->lane = qp->lane_end = NULL;
+	} else {
+		publish_large(shm, length);
+	}
 	qp->progress += length;
 	shm_wake_for(shm, WANTS_DATA);
 }
 
 void shm_close_lane(struct shm_qp *shm)
 {
+	drop_large_draft(shm);
 	if (shm->draft != NULL)
 		pool_free(shm->soft.qp.home.pool, shm->draft, DRAFT_SIZE);
-	shm->draft = shm->frame = shm->soft.qp.lane = shm->soft.qp.lane_end = NULL;
+	shm->draft = NULL;
 }
 
 static bool has_draft(struct shm_qp *shm)
@@ -56,6 +92,18 @@ static bool has_draft(struct shm_qp *shm)
 	shm->draft = pool_alloc(shm->soft.qp.home.pool, DRAFT_SIZE);
 	/* Whole lines cross, so what another user of the block left in it would too. */
 	return shm->draft != NULL && memset(shm->draft, 0, DRAFT_SIZE) != NULL;
+}
+
+/* A large message is a frame of its own, so the peer starts on it while we write the next. */
+static void open_large_lane(struct shm_qp *shm, size_t size)
+{
+	uint8_t *draft = NULL;
+
+	if (size > DRAFT_SIZE && crossing_wants_draft(&shm->crossing))
+		draft = pool_alloc(shm->soft.qp.home.pool, RTE_ALIGN_CEIL(size, RING_LINE));
+	if (draft != NULL)
+		shm->large_draft_size = (uint32_t)RTE_ALIGN_CEIL(size, RING_LINE);
+	open_lane(shm, draft != NULL ? draft : ring_open_frame(&shm->writer), size);
 }
 
 static bool extend_lane(struct shm_qp *shm, uint32_t length)
@@ -68,11 +116,10 @@ static bool extend_lane(struct shm_qp *shm, uint32_t length)
 		status = ring_make_room(&shm->writer, size);
 	if (status != RING_READY)
 		return status == RING_CORRUPT && shm_refuse(shm, "an impossible ring position");
-	/* A large message is a frame of its own, so the peer starts on it while we write the next. */
 	if (size <= DRAFT_SIZE / 2 && has_draft(shm))
 		open_lane(shm, shm->draft, DRAFT_SIZE);
 	else
-		open_lane(shm, ring_open_frame(&shm->writer), size);
+		open_large_lane(shm, size);
 	return true;
 }
 

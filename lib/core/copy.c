@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/copy.h"
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #define LINE ((size_t)64)
 /* From here on, the C library is as fast or faster. */
 #define VECTOR_COPY_MAX (16 * KIB)
@@ -27,6 +31,21 @@ FOR_EACH_VECTOR_UNIT static void copy_lines(uint8_t *to, const uint8_t *from, si
 	for (size_t at = LINE - (uintptr_t)to % LINE; at + LINE < length; at += LINE)
 		copy_line(to + at, from + at);
 	copy_line(to + length - LINE, from + length - LINE);
+}
+
+void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length)
+{
+#ifdef __x86_64__
+	for (size_t at = 0; at < length; at += LINE) {
+#pragma GCC unroll 4
+		for (size_t part = at; part < at + LINE; part += sizeof(__m128i))
+			_mm_stream_si128((__m128i *)(void *)(to + part),
+					 _mm_load_si128((const __m128i *)(const void *)(from + part)));
+	}
+	_mm_sfence();
+#else
+	memcpy(to, from, length);
+#endif
 }
 
 void copy_long(uint8_t *to, const uint8_t *from, size_t length)
