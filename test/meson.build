@@ -7,3 +7,8 @@ test_includes = include_directories('.')
 
 subdir('unit')
 subdir('fuzz')
+
+# The tests build these outside the tree; this is for the linters.
+foreach name : ['client', 'server']
+    executable('block-' + name, 'block' / name + '.c', dependencies: [rpcdp, threads])
+endforeach

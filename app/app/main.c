@@ -28,8 +28,9 @@ static const struct cli_option options[] = {
 static const struct cli_command command = {
 	.name = "rpcdp-app",
 	.synopsis = "[OPTION]...",
-	.summary = "Serves RPC over shared memory, iWARP or TCP. It prints a line that starts with\n"
-		   "`ready` once every listener is up, and drains on SIGTERM or SIGINT.",
+	.summary =
+		"Serves RPC over shared memory, iWARP or TCP. It prints a line that starts with\n"
+		"`ready` once every listener is up, and drains on SIGTERM or SIGINT.",
 	.examples = "  rpcdp-app\n"
 		    "  rpcdp-app --listen rpc+iwarp://127.0.0.1:20049 --cpus 2-3\n"
 		    "  rpcdp-app --config server.json --check-config",

@@ -26,9 +26,10 @@ static const struct cli_option options[] = {
 static const struct cli_command command = {
 	.name = "rpcdp-ctl",
 	.synopsis = "[--socket PATH] COMMAND",
-	.summary = "Asks a running instance for telemetry, and prints one line of JSON. The commands "
-		   "are\n/rpcdp/stats, /rpcdp/connections, /rpcdp/workers and /rpcdp/config; / "
-		   "lists them.",
+	.summary =
+		"Asks a running instance for telemetry, and prints one line of JSON. The commands "
+		"are\n/rpcdp/stats, /rpcdp/connections, /rpcdp/workers and /rpcdp/config; / "
+		"lists them.",
 	.examples = "  rpcdp-ctl /rpcdp/stats\n"
 		    "  rpcdp-ctl --socket /run/rpcdp.sock /rpcdp/connections",
 	.options = options,
@@ -64,7 +65,8 @@ static bool is_ours(int fd)
 	struct ucred peer;
 	socklen_t length = sizeof(peer);
 
-	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+	       peer.uid == geteuid();
 }
 
 static int dial_only_instance(void)
@@ -85,16 +87,18 @@ static int dial_only_instance(void)
 		if (fd < 0 || !is_ours(fd))
 			continue;
 		if (first != NULL)
-			cli_exit(EXIT_BAD_USAGE,
-				 "several instances run; choose one with --socket, such as %s or %s",
-				 first, found.gl_pathv[i]);
+			cli_exit(
+				EXIT_BAD_USAGE,
+				"several instances run; choose one with --socket, such as %s or %s",
+				first, found.gl_pathv[i]);
 		first = found.gl_pathv[i];
 		chosen = fd;
 	}
 	if (chosen < 0)
-		cli_exit(EXIT_RUN_FAILED,
-			 "no running instance has a socket in %s; start rpcdp-app, or give --socket",
-			 directory);
+		cli_exit(
+			EXIT_RUN_FAILED,
+			"no running instance has a socket in %s; start rpcdp-app, or give --socket",
+			directory);
 	return chosen;
 }
 

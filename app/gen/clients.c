@@ -152,8 +152,9 @@ int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
 	service.events = (struct rpcdp_conn_events){
 		.opened = on_opened, .closed = on_closed, .writable = on_writable};
 	load->clients = allocate(busy + idle + 1, sizeof(*load->clients));
-	load->sinks = allocate((work->verify && op_needs_sink(work) ? (size_t)busy * work->window : 1) + 1,
-			       sink_stride(work));
+	load->sinks = allocate(
+		(work->verify && op_needs_sink(work) ? (size_t)busy * work->window : 1) + 1,
+		sink_stride(work));
 	load->live_clients = busy;
 	if (work->from_thread)
 		load->feeder = feeder_create((size_t)busy * work->window);

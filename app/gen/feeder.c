@@ -57,7 +57,8 @@ static void *feed(void *argument)
 	struct feeder *feeder = argument;
 
 	for (size_t done = 0; !atomic_load_explicit(&feeder->stopping, memory_order_relaxed);) {
-		size_t available = atomic_load_explicit(&feeder->pushed, memory_order_acquire) - done;
+		size_t available =
+			atomic_load_explicit(&feeder->pushed, memory_order_acquire) - done;
 		size_t taken = available > 0 ? submit_burst(feeder, done, available) : 0;
 
 		done += taken;
@@ -75,7 +76,8 @@ struct feeder *feeder_create(size_t op_count)
 	while (size < op_count)
 		size *= 2;
 	if (feeder != NULL)
-		*feeder = (struct feeder){.ring = calloc(size, sizeof(struct op *)), .mask = size - 1};
+		*feeder = (struct feeder){.ring = calloc(size, sizeof(struct op *)),
+					  .mask = size - 1};
 	if (feeder == NULL || feeder->ring == NULL)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
 	return feeder;

@@ -15,16 +15,13 @@ static uint64_t later(uint64_t time, uint64_t delay)
 
 static void finish_if_settled(struct load *load)
 {
-	struct run *run = load->run;
-
 	if (load->running || load->in_flight > 0 || load->finished)
 		return;
 	load->finished = true;
 	load->tally.end = rpcdp_worker_now(load->worker);
 	if (load->work.count != NO_LIMIT)
 		load->tally.unsent = load->quota;
-	if (atomic_fetch_sub(&run->unfinished, 1) == 1)
-		rpcdp_runtime_stop(run->runtime);
+	rpcdp_task_schedule(load->clock, 0);
 }
 
 static uint64_t next_due(const struct load *load)
@@ -171,13 +168,18 @@ static void watch_clock(void *context)
 	uint64_t now = rpcdp_worker_now(load->worker), warm = later(load->began, load->work.warmup);
 	uint64_t next = now < warm ? warm : later(warm, load->work.duration);
 
-	if (now >= warm && load->tally.start < warm)
+	if (load->finished)
+		next = later(load->tally.end, load->work.linger);
+	else if (now >= warm && load->tally.start < warm)
 		end_warmup(load, now);
-	if (now >= next || atomic_load(&load->run->interrupted))
-		load_end(load);
+	if (now < next && !atomic_load(&load->run->interrupted))
+		rpcdp_task_schedule(load->clock, next - now < INTERRUPT_CHECK_NS
+							 ? next
+							 : now + INTERRUPT_CHECK_NS);
 	else if (!load->finished)
-		rpcdp_task_schedule(load->clock,
-				    next - now < INTERRUPT_CHECK_NS ? next : now + INTERRUPT_CHECK_NS);
+		load_end(load);
+	else if (atomic_fetch_sub(&load->run->unfinished, 1) == 1)
+		rpcdp_runtime_stop(load->run->runtime);
 }
 
 void load_begin(void *context)

@@ -83,7 +83,9 @@ void op_vary(struct op *op, const struct workload *work, const uint8_t *source, 
 	op->serial = work->verify ? (uint32_t)serial : 0;
 	if (work->verify && op->sink.data != NULL)
 		memset(op->sink.data, 0xff, op->size);
-	set_data(op, work, source + op->serial % (work->op == RPCDP_TEST_READ ? RPCDP_TEST_PERIOD : SOURCE_SLACK),
+	set_data(op, work,
+		 source + op->serial %
+				  (work->op == RPCDP_TEST_READ ? RPCDP_TEST_PERIOD : SOURCE_SLACK),
 		 work->size_min + (uint32_t)(serial % sizes));
 }
 
@@ -95,5 +97,3 @@ bool op_write_results_match(const struct op *op, bool verify, struct rpcdp_xdr *
 	       (!verify ||
 		crc == ~crc32_iscsi((uint8_t *)op->args[1].data, (int)op->size, UINT32_MAX));
 }
-
-

@@ -99,7 +99,8 @@ static void print_text(const struct tally *tally, const struct workload *work)
 	printf("\nlatency   ");
 	for (size_t i = 0; i < QUANTILES; i++) {
 		printf("  %s ", quantiles[i].name);
-		print_scaled((double)histogram_quantile(&tally->latency, quantiles[i].fraction), times);
+		print_scaled((double)histogram_quantile(&tally->latency, quantiles[i].fraction),
+			     times);
 	}
 	printf("\noperations  %" PRIu64 " completed in %.3g s, %" PRIu64 " errors, %" PRIu64
 	       " mismatches, %" PRIu64 " unsent\n",

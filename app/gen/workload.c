@@ -22,9 +22,11 @@ static const struct cli_option options[] = {
 	{"idle-connections", "N", "more connections, which make one call each first (0)"},
 	{"duration", "T", "how long to run, as in 500ms (5s)"},
 	{"count", "N", "run until this many operations have ended, as in 2M"},
-	{"rate", "N", "operations a second in all; latency then counts from when\n"
-		      "each was due (as fast as possible)"},
+	{"rate", "N",
+	 "operations a second in all; latency then counts from when\n"
+	 "each was due (as fast as possible)"},
 	{"warmup", "T", "run for this long before measuring (0)"},
+	{"linger", "T", "keep the connections open for this long afterwards (0)"},
 	{"timeout", "T", "the longest that one operation may take (10s)"},
 	{"program", "N", "the RPC program (the test service, 0x20004450)"},
 	{"program-version", "N", "its version (1)"},
@@ -136,6 +138,7 @@ struct workload workload_from(const struct cli *cli)
 		.duration = positive_time(cli, "duration",
 					  cli_has(cli, "count") ? NO_LIMIT : 5 * RPCDP_NS_PER_S),
 		.warmup = cli_time(cli, "warmup", 0),
+		.linger = cli_time(cli, "linger", 0),
 		.rate = count_between(cli, "rate", 0, 1, RATE_MAX),
 		.timeout = positive_time(cli, "timeout", 10 * RPCDP_NS_PER_S),
 		.verify = cli_has(cli, "verify"),

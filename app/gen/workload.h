@@ -21,7 +21,7 @@ struct workload {
 	/* Each operation takes the next size in this range. */
 	uint32_t size_min, size_max;
 	uint32_t window, connections, idle_connections;
-	uint64_t duration, warmup, count, rate, timeout;
+	uint64_t duration, warmup, linger, count, rate, timeout;
 	bool verify, json, from_thread, reconnect;
 	/* NULL for AUTH_NONE. */
 	const struct rpcdp_credential *credential;

@@ -2,7 +2,6 @@
 """The server's memory, idle CPU time and start-up time."""
 
 import os
-import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 from .programs import Machine, Server
 
 IDLE_CONNECTIONS = 1000
-SETTLE_S = 4.0
+SETTLE_S = 7.0
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,12 @@ def cpu_percent(server: Server, seconds: float = 2.0) -> float:
 def with_idle_connections(machine: Machine, driver: str) -> Iterator[Figure]:
     with machine.server(driver) as server:
         before = resident_kib(server)
-        # Every connection carries traffic; stopping the client then leaves them all idle.
         command = machine.gen_command(server, "--connections", IDLE_CONNECTIONS, "--size", "16k",
-                                      "--window", 4, "--duration", 60)
+                                      "--window", 4, "--duration", 1, "--linger", 60)
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as client:
-            time.sleep(SETTLE_S)
-            client.send_signal(signal.SIGSTOP)
             time.sleep(SETTLE_S)
             each = (resident_kib(server) - before) / IDLE_CONNECTIONS
             idle = cpu_percent(server)
-            client.send_signal(signal.SIGCONT)
             client.terminate()
     yield Figure(f"resident for each idle {driver} connection", each, 64, "KiB")
     yield Figure(f"CPU with {IDLE_CONNECTIONS:,} idle {driver} connections", idle, 1, "%")

@@ -36,8 +36,9 @@ static int receive_frame(struct mpa_handshake *mpa, struct mpa_frame *frame,
 	bool is_reply = mpa->handshake.dialled;
 
 	for (;;) {
-		size_t size = mpa->received < MPA_FRAME_HEADER ? MPA_FRAME_HEADER
-							       : mpa_frame_size(mpa->bytes, is_reply);
+		size_t size = mpa->received < MPA_FRAME_HEADER
+				      ? MPA_FRAME_HEADER
+				      : mpa_frame_size(mpa->bytes, is_reply);
 		ssize_t got;
 
 		if (size == mpa->received && mpa_frame_parse(mpa->bytes, is_reply, frame))
@@ -48,9 +49,10 @@ static int receive_frame(struct mpa_handshake *mpa, struct mpa_frame *frame,
 		if (got < 0 && errno == EAGAIN)
 			return -EINPROGRESS;
 		if (got <= 0)
-			return error_set(error, -ECONNRESET,
-					 "the peer closed the connection during the MPA handshake%s",
-					 is_reply ? ": is it an iWARP listener?" : "");
+			return error_set(
+				error, -ECONNRESET,
+				"the peer closed the connection during the MPA handshake%s",
+				is_reply ? ": is it an iWARP listener?" : "");
 		mpa->received += (size_t)got;
 	}
 }
@@ -91,8 +93,9 @@ static int take_reply(const struct handshake *handshake, const struct mpa_frame 
 
 	if (reply->rejected)
 		return error_set(error, -ECONNREFUSED, "the peer refused the connection%s",
-				 revision < REVISION_MAX ? "; Linux's NFS server needs mpa_revision=2"
-							 : ": it may be full");
+				 revision < REVISION_MAX
+					 ? "; Linux's NFS server needs mpa_revision=2"
+					 : ": it may be full");
 	if (reply->markers)
 		return error_set(error, -EPROTO, "the peer needs MPA markers, which rpcdp lacks");
 	if (reply->revision == 0 || reply->revision > revision || reply->peer_to_peer ||
@@ -105,7 +108,8 @@ static int take_reply(const struct handshake *handshake, const struct mpa_frame 
 static struct mpa_frame reply_to(const struct qp_setup *setup, const struct mpa_frame *request)
 {
 	struct mpa_frame reply = own_frame(
-		setup, RTE_MAX(RTE_MIN((uint64_t)request->revision, setup->settings->mpa_revision), 1U));
+		setup,
+		RTE_MAX(RTE_MIN((uint64_t)request->revision, setup->settings->mpa_revision), 1U));
 
 	reply.is_reply = true;
 	reply.crc |= request->crc;

@@ -61,7 +61,8 @@ static bool place(struct iwarp_qp *iwarp)
 	struct placement *placement = &iwarp->placement;
 	const struct ddp_segment *segment = &placement->segment;
 	struct stream *stream = &iwarp->stream;
-	uint32_t step = RTE_MIN(stream_available(stream), segment->payload_length - placement->placed);
+	uint32_t step =
+		RTE_MIN(stream_available(stream), segment->payload_length - placement->placed);
 	uint32_t padding = -segment->payload_length % 4;
 	const uint8_t *from;
 	uint8_t *to;
@@ -106,10 +107,9 @@ static void take_read_request(struct iwarp_qp *iwarp, const struct ddp_segment *
 		return;
 	}
 	request = rdmap_get_read_request(payload);
-	fault = soft_qp_accept_read(&iwarp->soft,
-				    (struct qp_key){request.source_handle, request.source_offset},
-				    request.length,
-				    (struct qp_key){request.sink_handle, request.sink_offset});
+	fault = soft_qp_accept_read(
+		&iwarp->soft, (struct qp_key){request.source_handle, request.source_offset},
+		request.length, (struct qp_key){request.sink_handle, request.sink_offset});
 	if (fault != SOFT_OK)
 		iwarp_terminate(iwarp, causes[fault], segment, payload);
 }
@@ -133,7 +133,8 @@ void iwarp_drop_message(struct iwarp_qp *iwarp)
 	iwarp->message_lent = false;
 }
 
-static bool gather(struct iwarp_qp *iwarp, const struct ddp_segment *segment, const uint8_t *payload)
+static bool gather(struct iwarp_qp *iwarp, const struct ddp_segment *segment,
+		   const uint8_t *payload)
 {
 	if (iwarp->message == NULL)
 		iwarp->message = pool_alloc(iwarp->soft.qp.home.pool, POOL_BLOCK_MAX);
@@ -197,9 +198,9 @@ static enum terminate_cause read_header(const struct iwarp_qp *iwarp, const uint
 
 	if (cause != TERMINATE_NONE || segment->tagged)
 		return cause;
-	return segment->offset + segment->payload_length <=
-			       (segment->queue == DDP_QUEUE_SEND ? iwarp->receive_size
-								 : TERMINATE_MAX)
+	return segment->offset + segment->payload_length <= (segment->queue == DDP_QUEUE_SEND
+								     ? iwarp->receive_size
+								     : TERMINATE_MAX)
 		       ? TERMINATE_NONE
 		       : TERMINATE_TOO_LONG;
 }
@@ -224,9 +225,10 @@ static unsigned int take_available(struct iwarp_qp *iwarp, struct qp_event *even
 		if (unlikely(cause != TERMINATE_NONE)) {
 			terminate(iwarp, cause, &segment);
 		} else if (segment.tagged) {
-			iwarp->placement = (struct placement){
-				true, segment, 0,
-				iwarp_crc(iwarp, CRC_START, fpdu, FPDU_LENGTH_SIZE + DDP_TAGGED_HEADER)};
+			iwarp->placement =
+				(struct placement){true, segment, 0,
+						   iwarp_crc(iwarp, CRC_START, fpdu,
+							     FPDU_LENGTH_SIZE + DDP_TAGGED_HEADER)};
 			stream->start += FPDU_LENGTH_SIZE + DDP_TAGGED_HEADER;
 		} else if (stream_available(stream) >= fpdu_size(get_be16(fpdu))) {
 			count += take_untagged(iwarp, &segment, fpdu_size(get_be16(fpdu)),
@@ -262,12 +264,13 @@ unsigned int iwarp_receive(struct iwarp_qp *iwarp, struct qp_event *events, unsi
 	unsigned int count = take_available(iwarp, events, room);
 
 	stream->drained = false;
-	/* Reading may move the bytes that events point to, so it comes only before there are any. */
+	/* Reading may move the bytes that events point to, so it comes only before there are any.
+	 */
 	while (count == 0 && qp->error.code == 0 && qp->progress < enough) {
 		read_socket(iwarp);
 		if (stream->drained) {
-			stream_check_end(stream, stream_available(stream) == 0 &&
-							 !iwarp->placement.active);
+			stream_check_end(stream,
+					 stream_available(stream) == 0 && !iwarp->placement.active);
 			break;
 		}
 		count = take_available(iwarp, events, room);

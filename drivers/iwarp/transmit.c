@@ -53,7 +53,8 @@ static uint8_t *put_header(uint8_t *to, const struct ddp_segment *segment)
 		       segment);
 }
 
-/* Pads the payload that ends at @to, and adds the CRC, of which the bytes from @unsummed are due. */
+/* Pads the payload that ends at @to, and adds the CRC, of which the bytes from @unsummed are due.
+ */
 static uint8_t *put_trailer(const struct iwarp_qp *iwarp, uint8_t *to, uint32_t payload_length,
 			    const uint8_t *unsummed, uint32_t crc)
 {
@@ -126,7 +127,8 @@ static void batch_send(struct batch *batch)
 	batch->open = batch->next = batch->framing;
 }
 
-static void batch_add(struct batch *batch, const struct ddp_segment *segment, const uint8_t *payload)
+static void batch_add(struct batch *batch, const struct ddp_segment *segment,
+		      const uint8_t *payload)
 {
 	uint32_t length = segment->payload_length, crc = CRC_START;
 	uint8_t *unsummed;

@@ -35,7 +35,8 @@ struct shm_handshake {
 
 static const char *const refusals[VERDICTS] = {
 	[REFUSED_FULL] = "max_connections is reached",
-	[REFUSED_USER] = "the two ends belong to different users; to allow that, both need any_user=on",
+	[REFUSED_USER] =
+		"the two ends belong to different users; to allow that, both need any_user=on",
 	[REFUSED_VERSION] = "the two ends are not the same version of rpcdp",
 };
 
@@ -91,7 +92,8 @@ static int hear(const struct handshake *handshake, struct greeting *greeting, in
 	if (got <= 0)
 		return error_set(error, -ECONNRESET, "the peer went away during the handshake");
 	if (got != sizeof(*greeting) || greeting->magic != GREETING_MAGIC ||
-	    greeting->verdict >= VERDICTS || greeting->private_length > sizeof(greeting->private_data))
+	    greeting->verdict >= VERDICTS ||
+	    greeting->private_length > sizeof(greeting->private_data))
 		greeting->verdict = REFUSED_VERSION;
 	return 0;
 }
@@ -187,7 +189,8 @@ static int listen_on(struct qp_setup *setup, struct rpcdp_error *error)
 	struct sockaddr_un name;
 	socklen_t length = socket_name(setup->address, &name);
 
-	if (fd >= 0 && bind(fd, (struct sockaddr *)&name, length) == 0 && listen(fd, SOMAXCONN) == 0)
+	if (fd >= 0 && bind(fd, (struct sockaddr *)&name, length) == 0 &&
+	    listen(fd, SOMAXCONN) == 0)
 		return handshake_listen(setup, fd, &exchange, error);
 	code = -errno;
 	if (fd >= 0)
@@ -197,7 +200,8 @@ static int listen_on(struct qp_setup *setup, struct rpcdp_error *error)
 				 "cannot listen on the name \"%s\": another listener has it; stop "
 				 "that one, or choose another name",
 				 setup->address->host);
-	return error_set_system(error, code, "cannot listen on the name \"%s\"", setup->address->host);
+	return error_set_system(error, code, "cannot listen on the name \"%s\"",
+				setup->address->host);
 }
 
 static int dial(struct qp_setup *setup, struct rpcdp_error *error)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Out of the ring: Sends are lent where they lie, and data is copied once, to where its key says. */
+/* Out of the ring: Sends are lent where they lie, and data is copied once, to where its key says.
+ */
 
 #include "shm/shm_qp.h"
 
@@ -52,10 +53,9 @@ static __rte_noinline bool take_record(struct shm_qp *shm, uint32_t word, const 
 	if (kind == RECORD_WRITE || kind == RECORD_READ_RESPONSE) {
 		place(shm, type, &descriptor, data, length);
 	} else if (type == RECORD_READ_REQUEST) {
-		fault = soft_qp_accept_read(&shm->soft,
-					    (struct qp_key){descriptor.handle, descriptor.offset},
-					    descriptor.length,
-					    (struct qp_key){(uint32_t)descriptor.source, 0});
+		fault = soft_qp_accept_read(
+			&shm->soft, (struct qp_key){descriptor.handle, descriptor.offset},
+			descriptor.length, (struct qp_key){(uint32_t)descriptor.source, 0});
 	} else if (type == RECORD_SEND_INVALIDATE && length <= shm->receive_size) {
 		shm_settle(shm);
 		fault = soft_qp_invalidate(&shm->soft, descriptor.handle);
@@ -72,7 +72,8 @@ static __rte_noinline bool take_record(struct shm_qp *shm, uint32_t word, const 
 static bool begin_frame(struct shm_qp *shm)
 {
 	uint32_t length = ring_peek(&shm->reader);
-	enum ring_status status = length != 0 ? ring_begin_frame(&shm->reader, length) : RING_NOT_YET;
+	enum ring_status status =
+		length != 0 ? ring_begin_frame(&shm->reader, length) : RING_NOT_YET;
 
 	if (unlikely(status == RING_CORRUPT))
 		shm_refuse(shm, "a malformed frame");

@@ -52,7 +52,8 @@ static void wrap(struct ring_writer *writer)
 
 enum ring_status ring_make_room(struct ring_writer *writer, size_t length)
 {
-	/* Pairs with the release in publish_consumed(): the reader is done with what lies before. */
+	/* Pairs with the release in publish_consumed(): the reader is done with what lies before.
+	 */
 	uint64_t consumed = atomic_load_explicit(writer->consumed, memory_order_acquire);
 	size_t offset = writer->position % RING_SIZE, unread = consumed % RING_SIZE, limit = unread;
 	/* The last line is for the zero after the frame. */

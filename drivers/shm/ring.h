@@ -79,7 +79,7 @@ static inline void ring_publish(struct ring_writer *writer, uint32_t length)
 	uint32_t span = RTE_ALIGN_CEIL(length, RING_LINE);
 
 	atomic_store_explicit(ring_word(frame + span), 0, memory_order_relaxed);
-	
+
 	/* Publishes the content, and that zero, to the acquire in ring_peek(). */
 	atomic_store_explicit(ring_word(frame), length, memory_order_release);
 	writer->position += span;

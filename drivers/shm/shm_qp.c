@@ -188,7 +188,7 @@ struct shm_qp *shm_qp_create(uint8_t *memory, int fd, bool is_client, uint32_t r
 
 	qp = &shm->soft.qp;
 	qp->ops = &shm_ops;
-	
+
 	qp->lane_head = sizeof(uint32_t);
 	qp->burst = BURST;
 	qp->fd = fd;

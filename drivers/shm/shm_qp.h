@@ -55,7 +55,8 @@ struct shm_descriptor {
 struct shm_qp {
 	struct soft_qp soft;
 	struct ring_writer writer;
-	/* What the lane is in: the ring's open frame, `draft`, or a large draft. NULL with no lane. */
+	/* What the lane is in: the ring's open frame, `draft`, or a large draft. NULL with no lane.
+	 */
 	uint8_t *frame, *draft;
 	uint32_t large_draft_size;
 	struct crossing crossing;

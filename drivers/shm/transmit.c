@@ -131,8 +131,8 @@ bool shm_extend_lane(struct qp *qp, uint32_t length)
 }
 
 /* False if the ring has no room. @descriptor may be NULL. */
-static bool put_record(struct shm_qp *shm, unsigned int type, const struct shm_descriptor *descriptor,
-		       const void *data, uint32_t length)
+static bool put_record(struct shm_qp *shm, unsigned int type,
+		       const struct shm_descriptor *descriptor, const void *data, uint32_t length)
 {
 	struct qp *qp = &shm->soft.qp;
 	uint32_t total = length + (descriptor != NULL ? (uint32_t)sizeof(*descriptor) : 0);

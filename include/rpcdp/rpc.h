@@ -50,7 +50,8 @@ RPCDP_API const char *rpcdp_status_name(enum rpcdp_status status);
 /** What the status means, for people. Any thread. */
 RPCDP_API const char *rpcdp_status_text(enum rpcdp_status status);
 
-/** The status for a call that rpcdp_call() refused with @p code, and that you give up. Any thread. */
+/** The status for a call that rpcdp_call() refused with @p code, and that you give up. Any thread.
+ */
 RPCDP_API enum rpcdp_status rpcdp_status_from_errno(int code);
 
 enum rpcdp_part_kind {

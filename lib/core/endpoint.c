@@ -58,8 +58,8 @@ int endpoint_parse(struct endpoint *endpoint, const struct transport *transport,
 	return 0;
 }
 
-struct endpoint *endpoint_create(struct rpcdp *rpcdp, const struct transport *transport, size_t size,
-				 const char *url, struct rpcdp_error *error)
+struct endpoint *endpoint_create(struct rpcdp *rpcdp, const struct transport *transport,
+				 size_t size, const char *url, struct rpcdp_error *error)
 {
 	struct endpoint *endpoint = calloc(1, size);
 

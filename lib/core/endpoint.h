@@ -65,8 +65,8 @@ int endpoint_parse(struct endpoint *endpoint, const struct transport *transport,
 		   struct rpcdp_error *error);
 
 /* Parses @url into a zeroed structure of @size that starts with the endpoint. One holder. */
-struct endpoint *endpoint_create(struct rpcdp *rpcdp, const struct transport *transport, size_t size,
-				 const char *url, struct rpcdp_error *error);
+struct endpoint *endpoint_create(struct rpcdp *rpcdp, const struct transport *transport,
+				 size_t size, const char *url, struct rpcdp_error *error);
 struct endpoint *endpoint_hold(struct endpoint *endpoint);
 void endpoint_drop(struct endpoint *endpoint);
 

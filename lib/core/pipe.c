@@ -45,7 +45,8 @@ static bool arm(struct poller *poller)
 
 	atomic_store(&pipe->dozing, true);
 	atomic_thread_fence(memory_order_seq_cst); /* twin in flush() */
-	/* If the sender has cleared the flag, its mail will heat us, and until then we stay cold. */
+	/* If the sender has cleared the flag, its mail will heat us, and until then we stay cold.
+	 */
 	return rte_ring_empty(pipe->ring) || !atomic_exchange(&pipe->dozing, false);
 }
 

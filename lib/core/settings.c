@@ -58,7 +58,8 @@ static const struct setting table[] = {
 _Static_assert(RTE_DIM(table) == SETTINGS_COUNT, "every field has a row");
 
 /* Each word's value is its index modulo 2. */
-static const char *const switch_words[] = {"off", "on", "false", "true", "no", "yes", "0", "1", NULL};
+static const char *const switch_words[] = {"off", "on", "false", "true", "no",
+					   "yes", "0",	"1",	 NULL};
 static const char *const poll_words[] = {"adaptive", "always", NULL};
 
 static const char *const *words_of(enum kind kind)
@@ -103,7 +104,8 @@ static int parse(enum kind kind, const char *text, uint64_t *value, struct rpcdp
 			return 0;
 		}
 	}
-	return error_set(error, -EINVAL, "\"%.64s\" is neither %s nor %s", text, words[0], words[1]);
+	return error_set(error, -EINVAL, "\"%.64s\" is neither %s nor %s", text, words[0],
+			 words[1]);
 }
 
 static int assign(struct settings *settings, const struct setting *setting, const char *text,
@@ -120,8 +122,8 @@ static int assign(struct settings *settings, const struct setting *setting, cons
 				 text, format(setting->kind, setting->least, least),
 				 format(setting->kind, setting->most, most));
 	if (setting->kind == WHOLE_KIB && value % KIB != 0)
-		return error_set(error, -EINVAL, "%s: %.64s is not a multiple of 1KiB", setting->key,
-				 text);
+		return error_set(error, -EINVAL, "%s: %.64s is not a multiple of 1KiB",
+				 setting->key, text);
 	*field_of(settings, setting) = value;
 	return 0;
 }
@@ -155,7 +157,8 @@ int settings_set(struct settings *settings, const char *driver, const char *key,
 			return assign(settings, setting, value, error);
 		if (setting->scope == CONTEXT_ONLY)
 			return error_set(error, -EINVAL,
-					 "%s is set for the whole process, not for an address", key);
+					 "%s is set for the whole process, not for an address",
+					 key);
 		return error_set(error, -EINVAL, "%s is an option of %s, not of %s", key,
 				 setting->scope, driver);
 	}

@@ -37,7 +37,8 @@ static bool make_room_to_receive(struct stream *stream)
 	if (stream->received == NULL)
 		stream->received = pool_alloc(stream->qp->home.pool, STREAM_BLOCK);
 	else if (stream->start > 0)
-		memmove(stream->received, stream->received + stream->start, stream_available(stream));
+		memmove(stream->received, stream->received + stream->start,
+			stream_available(stream));
 	stream->end -= stream->start;
 	stream->start = 0;
 	return stream->received != NULL;
@@ -59,9 +60,9 @@ size_t stream_receive(struct stream *stream, void *direct, size_t direct_length,
 	pieces[1] = (struct iovec){stream->received + stream->end,
 				   RTE_MIN(most, STREAM_BLOCK - stream->end)};
 	stream->qp->fd_events &= EPOLLOUT;
-	got = direct_length > 0 ? recvmsg(stream->qp->fd, &message, MSG_DONTWAIT)
-				: recv(stream->qp->fd, pieces[1].iov_base, pieces[1].iov_len,
-				       MSG_DONTWAIT);
+	got = direct_length > 0
+		      ? recvmsg(stream->qp->fd, &message, MSG_DONTWAIT)
+		      : recv(stream->qp->fd, pieces[1].iov_base, pieces[1].iov_len, MSG_DONTWAIT);
 	if (got <= 0) {
 		if (got == 0 || errno != EAGAIN)
 			stream->end_code = got == 0 ? -ESHUTDOWN : -errno;

@@ -49,7 +49,8 @@ size_t stream_receive(struct stream *stream, void *direct, size_t direct_length,
 /* Gives the receive block back if it is empty. */
 void stream_release_received(struct stream *stream);
 
-/* If the peer's bytes have ended, sets and returns the error; @between_messages makes it orderly. */
+/* If the peer's bytes have ended, sets and returns the error; @between_messages makes it orderly.
+ */
 int stream_check_end(struct stream *stream, bool between_messages);
 
 /* Opens an empty lane of a whole block. False without memory, or while bytes are unsent. */

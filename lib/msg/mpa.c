@@ -68,7 +68,8 @@ uint8_t *mpa_frame_put(uint8_t *to, const struct mpa_frame *frame)
 			  flag_if(frame->rejected, FLAG_REJECTED) |
 			  flag_if(frame->enhanced, FLAG_ENHANCED));
 	*to++ = frame->revision;
-	to = put_be16(to, (uint16_t)(frame->private_length + (frame->enhanced ? ENHANCED_SIZE : 0)));
+	to = put_be16(to,
+		      (uint16_t)(frame->private_length + (frame->enhanced ? ENHANCED_SIZE : 0)));
 	if (frame->enhanced) {
 		to = put_be16(to, frame->ird | flag_if(frame->peer_to_peer, FLAG_PEER_TO_PEER));
 		to = put_be16(to, frame->ord | flag_if(frame->ready_by_write, FLAG_READY_BY_WRITE) |

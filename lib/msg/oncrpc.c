@@ -31,7 +31,8 @@ struct oncrpc_rejection oncrpc_parse_call(struct rpcdp_xdr *xdr, struct oncrpc_c
 	call->xid = rpcdp_xdr_get_u32(xdr);
 	type = rpcdp_xdr_get_u32(xdr);
 	if (rpcdp_xdr_get_u32(xdr) != ONCRPC_VERSION && !xdr->failed)
-		return (struct oncrpc_rejection){RPCDP_RPC_MISMATCH, ONCRPC_VERSION, ONCRPC_VERSION};
+		return (struct oncrpc_rejection){RPCDP_RPC_MISMATCH, ONCRPC_VERSION,
+						 ONCRPC_VERSION};
 	call->program = rpcdp_xdr_get_u32(xdr);
 	call->version = rpcdp_xdr_get_u32(xdr);
 	call->procedure = rpcdp_xdr_get_u32(xdr);
@@ -56,7 +57,8 @@ bool oncrpc_parse_auth_sys(struct rpcdp_xdr body, struct rpcdp_auth_sys *sys)
 	sys->uid = rpcdp_xdr_get_u32(&body);
 	sys->gid = rpcdp_xdr_get_u32(&body);
 	sys->group_count = rpcdp_xdr_get_u32(&body);
-	if (body.failed || length >= sizeof(sys->machine) || sys->group_count > RTE_DIM(sys->groups))
+	if (body.failed || length >= sizeof(sys->machine) ||
+	    sys->group_count > RTE_DIM(sys->groups))
 		return false;
 	memcpy(sys->machine, machine, length);
 	sys->machine[length] = '\0';

@@ -48,19 +48,21 @@ uint8_t *oncrpc_put_rejection(uint8_t *to, uint32_t xid, const struct oncrpc_rej
 
 static inline uint32_t oncrpc_call_size(const struct rpcdp_call *call)
 {
-	return ONCRPC_CALL_MIN +
-	       (call->credential != NULL ? (uint32_t)rpcdp_xdr_padded(call->credential->length) : 0);
+	return ONCRPC_CALL_MIN + (call->credential != NULL
+					  ? (uint32_t)rpcdp_xdr_padded(call->credential->length)
+					  : 0);
 }
 
 uint8_t *oncrpc_put_credential(uint8_t *to, const struct rpcdp_credential *credential);
 
-static inline uint8_t *oncrpc_put_call(uint8_t *to, uint32_t xid, const struct rpcdp_call *call, const struct rpcdp_credential *credential)
+static inline uint8_t *oncrpc_put_call(uint8_t *to, uint32_t xid, const struct rpcdp_call *call,
+				       const struct rpcdp_credential *credential)
 {
 	to = put_be64(to, word_pair(xid, ONCRPC_CALL));
 	to = put_be64(to, word_pair(ONCRPC_VERSION, call->program));
 	to = put_be64(to, word_pair(call->version, call->procedure));
 	to = credential != NULL ? oncrpc_put_credential(to, credential)
-				      : put_be64(to, ONCRPC_AUTH_NONE);
+				: put_be64(to, ONCRPC_AUTH_NONE);
 	return put_be64(to, ONCRPC_AUTH_NONE);
 }
 
@@ -77,15 +79,17 @@ static inline bool oncrpc_is_plain_success(const uint8_t *from, uint32_t xid)
 		get_be64(from + 16)) == 0;
 }
 
-static inline bool oncrpc_get_plain_call(const uint8_t *from, uint32_t xid, struct oncrpc_call *call)
+static inline bool oncrpc_get_plain_call(const uint8_t *from, uint32_t xid,
+					 struct oncrpc_call *call)
 {
 	uint64_t program = get_be64(from + 8), procedure = get_be64(from + 16);
 
 	call->program = (uint32_t)program;
 	call->version = (uint32_t)(procedure >> 32);
 	call->procedure = (uint32_t)procedure;
-	return ((get_be64(from) ^ word_pair(xid, ONCRPC_CALL)) | ((program >> 32) ^ ONCRPC_VERSION) |
-		get_be64(from + 24) | get_be64(from + 32)) == 0;
+	return ((get_be64(from) ^ word_pair(xid, ONCRPC_CALL)) |
+		((program >> 32) ^ ONCRPC_VERSION) | get_be64(from + 24) | get_be64(from + 32)) ==
+	       0;
 }
 
 #endif

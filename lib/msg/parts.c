@@ -50,8 +50,9 @@ uint8_t *parts_put_reduced(uint8_t *to, const struct rpcdp_part *parts, unsigned
 		if (pieces != NULL && (kind == RPCDP_PART_DIRECT || skips)) {
 			for (const struct rpcdp_part *part = &parts[i]; part < &parts[i + span];
 			     part++)
-				*pieces++ = (struct piece){part->data, skips ? 0 : part->length,
-							   (uint32_t)(to - stream), part->kind, false};
+				*pieces++ =
+					(struct piece){part->data, skips ? 0 : part->length,
+						       (uint32_t)(to - stream), part->kind, false};
 		} else if (!skips) {
 			for (unsigned int j = i; j < i + span; to += parts[j++].length)
 				copy_bytes(to, parts[j].data, parts[j].length);

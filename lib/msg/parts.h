@@ -46,7 +46,8 @@ static inline bool part_stands_alone(const struct rpcdp_part *part)
 }
 
 /* The length of the whole XDR if every part stands alone; otherwise more than any message. */
-static __rte_always_inline uint64_t parts_plain_length(const struct rpcdp_part *parts, unsigned int count)
+static __rte_always_inline uint64_t parts_plain_length(const struct rpcdp_part *parts,
+						       unsigned int count)
 {
 	uint64_t length = 0;
 
@@ -60,7 +61,8 @@ static __rte_always_inline uint64_t parts_plain_length(const struct rpcdp_part *
 }
 
 /* Writes parts that stand alone. With @are_short it calls nothing, and is slow for long ones. */
-static __rte_always_inline void parts_put_plain(uint8_t *to, const struct rpcdp_part *parts, unsigned int count, bool are_short)
+static __rte_always_inline void parts_put_plain(uint8_t *to, const struct rpcdp_part *parts,
+						unsigned int count, bool are_short)
 {
 	for (unsigned int i = 0; i < count; i++) {
 		const struct rpcdp_part part = parts[i];

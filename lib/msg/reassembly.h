@@ -31,8 +31,8 @@ struct reassembly {
 };
 
 /*
- * Describes the call and, unless @visit is NULL, gives it the moves in order. False if a position is
- * unaligned, out of order, overlapping or past the end; so ask once before moving anything.
+ * Describes the call and, unless @visit is NULL, gives it the moves in order. False if a position
+ * is unaligned, out of order, overlapping or past the end; so ask once before moving anything.
  */
 bool reassemble(const struct rpcrdma_header *header, uint32_t inline_length,
 		struct reassembly *result, move_fn *visit, void *context);

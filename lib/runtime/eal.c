@@ -199,9 +199,10 @@ static int initialise(const struct rpcdp_plan *plan, int count, char **arguments
 	if (taken < 0)
 		return error_set(error, plan->eal_count > 0 ? -EINVAL : -EIO,
 				 "EAL did not start (%s)%s", first_complaint,
-				 plan->eal_count > 0 ? "; check its arguments, or leave them out to "
-						       "run without hugepages"
-						     : "");
+				 plan->eal_count > 0
+					 ? "; check its arguments, or leave them out to "
+					   "run without hugepages"
+					 : "");
 	if (rte_eal_has_hugepages())
 		pages_set_provider(&hugepages);
 	return 0;
@@ -219,7 +220,8 @@ int eal_start(const struct rpcdp_plan *plan, struct rpcdp_error *error)
 	if (arguments == NULL || lcores == NULL)
 		result = error_set_system(error, -ENOMEM, "cannot start EAL");
 	else
-		result = initialise(plan, gather_arguments(plan, lcores, arguments), arguments, error);
+		result = initialise(plan, gather_arguments(plan, lcores, arguments), arguments,
+				    error);
 	/* EAL has pinned this thread, and threads that the program starts would inherit that. */
 	sched_setaffinity(0, sizeof(affinity), &affinity);
 	free(lcores);

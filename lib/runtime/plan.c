@@ -137,7 +137,8 @@ int rpcdp_plan_check(const struct rpcdp_plan *plan, struct rpcdp_error *error)
 {
 	const struct cpu_list *lists[] = {&plan->cpus, &plan->service_cpus, &plan->control_cpu};
 
-	if (rpcdp_plan_worker_count(plan, RPCDP_WORKER_IO) + plan->service_cpus.count > CPU_LIST_MAX)
+	if (rpcdp_plan_worker_count(plan, RPCDP_WORKER_IO) + plan->service_cpus.count >
+	    CPU_LIST_MAX)
 		return error_set(error, -EINVAL, "cpus and service_cpus name more than %d workers",
 				 CPU_LIST_MAX);
 	for (size_t i = 0; i < RTE_DIM(lists); i++) {

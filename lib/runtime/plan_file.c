@@ -29,8 +29,8 @@ static int value_text(const char *key, const json_t *value, char text[VALUE_MAX]
 	length = json_dumpb(value, text, VALUE_MAX,
 			    JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
 	if (json_is_object(value) || json_is_null(value) || length == 0 || length >= VALUE_MAX)
-		return error_set(error, -EINVAL, "%.64s: give a number, a short string, true or false",
-				 key);
+		return error_set(error, -EINVAL,
+				 "%.64s: give a number, a short string, true or false", key);
 	memmove(text, text + brackets, length - 2 * brackets);
 	text[length - 2 * brackets] = '\0';
 	return 0;
@@ -42,7 +42,8 @@ static int check_key(const char *key, const char *const *keys, struct rpcdp_erro
 
 	if (strcmp(key, nearest) == 0)
 		return 0;
-	return error_set(error, -EINVAL, "unknown key \"%.64s\"; did you mean \"%s\"?", key, nearest);
+	return error_set(error, -EINVAL, "unknown key \"%.64s\"; did you mean \"%s\"?", key,
+			 nearest);
 }
 
 /* Writes the address with @options, which may be NULL, added to its own. */
@@ -75,8 +76,8 @@ static int take_service(const json_t *name, const char *const *services, const c
 	*service = name != NULL ? rpcdp_nearest_name(text, services) : services[0];
 	if (name == NULL || strcmp(*service, text) == 0)
 		return 0;
-	return error_set(error, -EINVAL, "service: there is no \"%.64s\"; did you mean \"%s\"?", text,
-			 *service);
+	return error_set(error, -EINVAL, "service: there is no \"%.64s\"; did you mean \"%s\"?",
+			 text, *service);
 }
 
 static int take_listener(json_t *item, const char *const *services,
@@ -94,7 +95,8 @@ static int take_listener(json_t *item, const char *const *services,
 		if (check_key(key, keys, error) < 0)
 			return -EINVAL;
 	if (url == NULL)
-		return error_set(error, -EINVAL, "give an object like {\"url\": \"rpc+shm://demo\"}");
+		return error_set(error, -EINVAL,
+				 "give an object like {\"url\": \"rpc+shm://demo\"}");
 	if (options != NULL && !json_is_object(options))
 		return error_set(error, -EINVAL, "options: give an object like {\"credits\": 64}");
 	if (take_service(json_object_get(item, "service"), services, &listener->service, error) < 0)
@@ -123,7 +125,8 @@ static int take_listeners(json_t *array, const char *const *services,
 	if (listeners->items == NULL)
 		return error_set_system(error, -ENOMEM, "listeners");
 	json_array_foreach(array, index, item)
-		if (take_listener(item, services, &listeners->items[listeners->count++], &cause) < 0)
+		if (take_listener(item, services, &listeners->items[listeners->count++], &cause) <
+		    0)
 			return error_set(error, cause.code, "listeners[%zu]: %s", index,
 					 cause.message);
 	return 0;

@@ -46,7 +46,8 @@ static int populate(struct rpcdp_runtime *runtime, const struct rpcdp_plan *plan
 	RTE_LCORE_FOREACH_WORKER(lcore) {
 		struct rpcdp_worker *worker = rpcdp_worker_create(
 			runtime->rpcdp,
-			index++ < runtime->io_count ? RPCDP_WORKER_IO : RPCDP_WORKER_SERVICE, error);
+			index++ < runtime->io_count ? RPCDP_WORKER_IO : RPCDP_WORKER_SERVICE,
+			error);
 
 		if (worker == NULL)
 			return -1;
@@ -54,8 +55,9 @@ static int populate(struct rpcdp_runtime *runtime, const struct rpcdp_plan *plan
 	}
 	if (strcmp(plan->telemetry, "off") == 0)
 		return 0;
-	return rpcdp_telemetry_start(
-		runtime->rpcdp, strcmp(plan->telemetry, "auto") != 0 ? plan->telemetry : NULL, error);
+	return rpcdp_telemetry_start(runtime->rpcdp,
+				     strcmp(plan->telemetry, "auto") != 0 ? plan->telemetry : NULL,
+				     error);
 }
 
 struct rpcdp_runtime *rpcdp_runtime_create(const struct rpcdp_plan *plan, struct rpcdp_error *error)

@@ -54,7 +54,8 @@ static void remove_if_stale(const struct sockaddr_un *name)
 	if (probe < 0)
 		return;
 	if (lstat(name->sun_path, &file) == 0 && S_ISSOCK(file.st_mode) &&
-	    connect(probe, (const struct sockaddr *)name, sizeof(*name)) < 0 && errno == ECONNREFUSED)
+	    connect(probe, (const struct sockaddr *)name, sizeof(*name)) < 0 &&
+	    errno == ECONNREFUSED)
 		unlink(name->sun_path);
 	close(probe);
 }
@@ -67,8 +68,8 @@ int telemetry_socket_open(const char *path, char bound[RPCDP_SOCKET_PATH_MAX],
 
 	if (path == NULL && (code = default_path(bound, error)) < 0)
 		return code;
-	if (path != NULL &&
-	    (*path == '\0' || snprintf(bound, RPCDP_SOCKET_PATH_MAX, "%s", path) >= RPCDP_SOCKET_PATH_MAX))
+	if (path != NULL && (*path == '\0' || snprintf(bound, RPCDP_SOCKET_PATH_MAX, "%s", path) >=
+						      RPCDP_SOCKET_PATH_MAX))
 		return error_set(error, -EINVAL, "a socket's path has 1 to %d bytes",
 				 RPCDP_SOCKET_PATH_MAX - 1);
 	memcpy(name.sun_path, bound, strlen(bound));

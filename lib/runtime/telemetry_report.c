@@ -84,11 +84,11 @@ static json_t *connections(struct rpcdp *rpcdp)
 
 	inspect_conns(rpcdp, add_conn, open);
 	for (unsigned int i = 0; i < count; i++)
-		json_array_append_new(closed,
-				      json_pack("{sf so so so}", "ago_s", seconds_since(closes[i].time),
-						"address", text(closes[i].address), "peer",
-						text(closes[i].peer), "cause",
-						text(closes[i].cause.message)));
+		json_array_append_new(closed, json_pack("{sf so so so}", "ago_s",
+							seconds_since(closes[i].time), "address",
+							text(closes[i].address), "peer",
+							text(closes[i].peer), "cause",
+							text(closes[i].cause.message)));
 	return json_pack("{so so}", "connections", open, "recent_closes", closed);
 }
 
@@ -109,7 +109,8 @@ static json_t *workers(struct rpcdp *rpcdp)
 		add_number(object, "connections", worker->conn_count);
 		add_number(object, "busy_turns", gauge_get(&loop->busy_turns));
 		add_number(object, "sleeps", gauge_get(&loop->sleeps));
-		add_number(object, "messages_received", gauge_get(&worker->counters.messages_received));
+		add_number(object, "messages_received",
+			   gauge_get(&worker->counters.messages_received));
 		json_array_append_new(all, object);
 	}
 	return json_pack("{so}", "workers", all);

@@ -11,22 +11,35 @@ Keyword arguments become flags. `prefix` is a command to run the program under, 
 
 import os
 import secrets
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import SOURCE, App, Build, Processes, flags
+from harness import App, Build, Processes, build_directory, flags, unavailable
 
 os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
 
 
 @pytest.fixture(scope="session")
 def build():
-    path = Path(os.environ.get("RPCDP_BUILD", SOURCE / "build"))
-    if not (path / "build.ninja").exists():
-        pytest.exit(f"{path} is not a build directory: set RPCDP_BUILD, or run devtools/check", 2)
-    return Build(path)
+    return Build(build_directory())
+
+
+@pytest.fixture(scope="session")
+def installed(build):
+    """The prefix of an installation that any user can reach."""
+    with tempfile.TemporaryDirectory(prefix="rpcdp-installed-") as directory:
+        os.chmod(directory, 0o755)
+        subprocess.run(["meson", "install", "-C", build.path, "--no-rebuild", "--quiet",
+                        "--destdir", directory], check=True)
+        yield Path(directory + build.options["prefix"])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        unavailable("this needs root")
 
 
 @pytest.fixture(scope="session")

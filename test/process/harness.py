@@ -48,6 +48,13 @@ def flags(**options):
     return words
 
 
+def build_directory():
+    path = Path(os.environ.get("RPCDP_BUILD", SOURCE / "build"))
+    if not (path / "build.ninja").exists():
+        pytest.exit(f"{path} is not a build directory: set RPCDP_BUILD, or run devtools/check", 2)
+    return path
+
+
 class Build:
     """A meson build directory."""
 
@@ -56,7 +63,6 @@ class Build:
         self.app = self.path / "app/rpcdp-app"
         self.gen = self.path / "app/rpcdp-gen"
         self.ctl = self.path / "app/rpcdp-ctl"
-        self.examples = self.path / "examples"
         options = json.loads((self.path / "meson-info/intro-buildoptions.json").read_text())
         self.options = {option["name"]: option["value"] for option in options}
         self.sanitized = self.options["b_sanitize"] != "none"
@@ -145,6 +151,10 @@ class Process:
         """Resident bytes, shared pages included."""
         pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE")
+
+    def peak_rss(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status).group(1)) * 1024
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))

@@ -163,8 +163,9 @@ static enum rpcdp_status send_short(struct rpc_conn *rpc, struct call *call)
 	send = send_reserve(rpc, length);
 	if (send.bytes == NULL)
 		return RPCDP_NO_MEMORY;
-	body_put(rpc_put_plain_header(rpc, send.bytes, call->entry.xid, rpc->requester.window.limit),
-		 &call->body);
+	body_put(
+		rpc_put_plain_header(rpc, send.bytes, call->entry.xid, rpc->requester.window.limit),
+		&call->body);
 	send_commit(rpc, &send);
 	return RPCDP_OK;
 }

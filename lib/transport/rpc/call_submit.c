@@ -29,7 +29,8 @@ static inline void clear_sinks(struct rpcdp_sink *sinks, unsigned int count)
 }
 
 static __rte_always_inline bool reply_fits_inline(const struct rpc_conn *rpc,
-						  const struct rpcdp_call *call, unsigned int sink_count)
+						  const struct rpcdp_call *call,
+						  unsigned int sink_count)
 {
 	return RPCRDMA_HEADER_MIN + REPLY_HEADER_ROOM + (uint64_t)results_limit(call) +
 		       sinks_inline_length(call->sinks, sink_count) <=
@@ -57,7 +58,8 @@ static __rte_always_inline bool send_at_once(struct rpc_conn *rpc, const struct 
 	now = loop_time(loop);
 	deadline = time_after(now, call->timeout_ns != 0 ? call->timeout_ns
 							 : requester->default_timeout);
-	length = rpc->header_size + oncrpc_call_size(call) + parts_plain_length(call->args, arg_count);
+	length = rpc->header_size + oncrpc_call_size(call) +
+		 parts_plain_length(call->args, arg_count);
 	if (unlikely((path == BRIEF && deadline < requester->next_deadline) ||
 		     !rpc_has_lane_for(rpc, length, path)))
 		return false;

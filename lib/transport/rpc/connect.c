@@ -5,16 +5,16 @@
 #include "core/error.h"
 #include "transport/rpc/rpc_conn.h"
 
-static struct endpoint *make_endpoint(struct rpcdp *rpcdp, const char *url,
-				      const struct rpcdp_service *service,
-				      struct rpcdp_error *error)
+struct endpoint *rpc_endpoint_create(struct rpcdp *rpcdp, const char *url,
+				     const struct rpcdp_service *service, struct rpcdp_error *error)
 {
 	struct rpc_endpoint *made;
 
 	if (service != NULL && service->service_workers &&
 	    worker_next_for_service(rpcdp, 0) == NULL) {
-		error_set(error, -EINVAL,
-			  "the service asks for service workers, and there is none: make one first");
+		error_set(
+			error, -EINVAL,
+			"the service asks for service workers, and there is none: make one first");
 		return NULL;
 	}
 	made = (struct rpc_endpoint *)endpoint_create(rpcdp, &rpc_transport, sizeof(*made), url,
@@ -34,7 +34,7 @@ static struct endpoint *make_endpoint(struct rpcdp *rpcdp, const char *url,
 struct rpcdp_listener *rpcdp_listen(struct rpcdp *rpcdp, const char *url,
 				    const struct rpcdp_service *service, struct rpcdp_error *error)
 {
-	struct endpoint *endpoint = make_endpoint(rpcdp, url, service, error);
+	struct endpoint *endpoint = rpc_endpoint_create(rpcdp, url, service, error);
 
 	return endpoint != NULL ? listener_open(endpoint, error) : NULL;
 }
@@ -44,7 +44,7 @@ static int dial(struct rpcdp_worker *worker, const char *url, const struct rpcdp
 		struct rpcdp_error *error)
 {
 	struct rpcdp_error cause = {0};
-	struct endpoint *endpoint = make_endpoint(worker->rpcdp, url, service, &cause);
+	struct endpoint *endpoint = rpc_endpoint_create(worker->rpcdp, url, service, &cause);
 	int result;
 
 	if (endpoint == NULL)

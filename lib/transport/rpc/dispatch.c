@@ -11,7 +11,7 @@ static struct oncrpc_rejection because(enum rpcdp_status status, uint32_t detail
 }
 
 void request_answer_null(struct rpcdp_request *request, struct rpcdp_xdr *args __rte_unused,
-			void *context __rte_unused)
+			 void *context __rte_unused)
 {
 	rpcdp_reply(request, NULL, 0);
 }
@@ -97,7 +97,7 @@ static void run_on_service_worker(struct mail *mail)
 }
 
 void request_send_to_service(struct rpcdp_request *request, rpcdp_handler_fn *handler,
-			    struct rpcdp_xdr args)
+			     struct rpcdp_xdr args)
 {
 	struct rpc_conn *rpc = request->rpc;
 

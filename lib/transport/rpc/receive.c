@@ -81,7 +81,8 @@ static __rte_always_inline bool take_plain_success(struct rpc_conn *rpc, uint32_
 }
 
 static __rte_always_inline bool take_plain_call(struct rpc_conn *rpc, uint32_t xid,
-						const struct oncrpc_call *call, struct rpcdp_xdr args)
+						const struct oncrpc_call *call,
+						struct rpcdp_xdr args)
 {
 	struct responder *responder = &rpc->responder;
 	const struct rpcdp_program *program = responder->recent;
@@ -124,16 +125,17 @@ static __rte_always_inline bool take_plain(struct rpc_conn *rpc, const uint8_t *
 					  rpcdp_xdr_reader(message + ONCRPC_SUCCESS_SIZE,
 							   length - ONCRPC_SUCCESS_SIZE));
 	return length >= ONCRPC_CALL_MIN && oncrpc_get_plain_call(message, xid, &call) &&
-	       take_plain_call(rpc, xid, &call,
-			       rpcdp_xdr_reader(message + ONCRPC_CALL_MIN,
-						length - ONCRPC_CALL_MIN));
+	       take_plain_call(
+		       rpc, xid, &call,
+		       rpcdp_xdr_reader(message + ONCRPC_CALL_MIN, length - ONCRPC_CALL_MIN));
 }
 
 static void choose_service_worker(struct rpc_conn *rpc)
 {
 	struct rpcdp_worker *worker = rpc->conn.worker;
 
-	rpc->responder.service_worker = worker_next_for_service(worker->rpcdp, worker->service_turn);
+	rpc->responder.service_worker =
+		worker_next_for_service(worker->rpcdp, worker->service_turn);
 	worker->service_turn = rpc->responder.service_worker->index;
 }
 

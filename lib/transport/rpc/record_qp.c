@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Record marking on TCP (RFC 5531 section 11), as a queue pair on which each Send is a record. */
+#include "transport/rpc/record_qp.h"
 
 #include "core/error.h"
 #include "core/handshake.h"
 #include "core/soft_qp.h"
 #include "core/stream.h"
-#include "transport/rpc/rpc_conn.h"
+#include "msg/words.h"
 
 #define MARK_SIZE 4
 #define LAST_FRAGMENT UINT32_C(0x80000000)
@@ -281,26 +281,32 @@ static const struct qp_ops record_ops = {
 	.close = close_qp,
 };
 
+struct qp *record_qp_create(int fd, const char *peer_name, uint32_t record_max)
+{
+	struct record_qp *records = calloc(1, sizeof(*records));
+	struct qp *qp;
+
+	if (records == NULL)
+		return NULL;
+	qp = &records->soft.qp;
+	soft_qp_init(&records->soft, 0);
+	stream_init(&records->stream, qp, fd, peer_name);
+	qp->ops = &record_ops;
+	qp->capabilities = record_driver.capabilities;
+	qp->lane_head = MARK_SIZE;
+	records->record_max = record_max;
+	records->waiter.granted = budget_granted;
+	return qp;
+}
+
 /* There is nothing to exchange. */
 static int begin(struct handshake *handshake, struct qp **qp, struct rpcdp_error *error)
 {
 	struct qp_setup *setup = handshake->setup;
-	struct record_qp *records;
-
 	if (!handshake->dialled && setup->admit != NULL && !setup->admit(setup, NULL, 0))
 		return error_set(error, -ECONNREFUSED, "max_connections is reached");
-	records = calloc(1, sizeof(*records));
-	if (records == NULL)
-		return error_set_system(error, -ENOMEM, "cannot make a connection");
-	*qp = &records->soft.qp;
-	soft_qp_init(&records->soft, 0);
-	stream_init(&records->stream, *qp, handshake->fd, handshake->peer_name);
-	(*qp)->ops = &record_ops;
-	(*qp)->capabilities = record_driver.capabilities;
-	(*qp)->lane_head = MARK_SIZE;
-	records->record_max = setup->receive_size;
-	records->waiter.granted = budget_granted;
-	return 0;
+	*qp = record_qp_create(handshake->fd, handshake->peer_name, setup->receive_size);
+	return *qp != NULL ? 0 : error_set_system(error, -ENOMEM, "cannot make a connection");
 }
 
 static const struct handshake_ops exchange = {.size = sizeof(struct handshake), .step = begin};

@@ -185,9 +185,9 @@ static int capture_answer(struct rpcdp_request *request, const struct rpcdp_part
 	uint8_t *memory = request->small_answer;
 
 	if (bytes + copied > sizeof(request->small_answer)) {
-		answer->memory = buffer_get(
-			is_mine(request) ? &request->handle.slot->worker->pool : NULL,
-			bytes + copied);
+		answer->memory =
+			buffer_get(is_mine(request) ? &request->handle.slot->worker->pool : NULL,
+				   bytes + copied);
 		if (answer->memory == NULL)
 			return -ENOMEM;
 		answer->memory->owner = request;
@@ -265,15 +265,16 @@ static __rte_noinline int reply_in_general(struct rpcdp_request *request,
 
 /* The tuned path: from the handler's parts straight into the lane. */
 static __rte_always_inline bool reply_at_once(struct rpcdp_request *request,
-					      const struct rpcdp_part *parts, unsigned int count, enum path path)
+					      const struct rpcdp_part *parts, unsigned int count,
+					      enum path path)
 {
 	struct rpc_conn *rpc;
 	uint64_t length;
 	uint32_t xid;
 	uint8_t *to;
 
-	if (unlikely(request->held) &&
-	    (path == BRIEF || !is_mine(request) || offers_chunks(request) || !can_be_answered(request)))
+	if (unlikely(request->held) && (path == BRIEF || !is_mine(request) ||
+					offers_chunks(request) || !can_be_answered(request)))
 		return false;
 	rpc = request->rpc;
 	length = rpc->header_size + ONCRPC_SUCCESS_SIZE + parts_plain_length(parts, count);
@@ -290,8 +291,8 @@ static __rte_always_inline bool reply_at_once(struct rpcdp_request *request,
 	return true;
 }
 
-static __rte_noinline int reply_in_full(struct rpcdp_request *request, const struct rpcdp_part *parts,
-					unsigned int count)
+static __rte_noinline int reply_in_full(struct rpcdp_request *request,
+					const struct rpcdp_part *parts, unsigned int count)
 {
 	if (reply_at_once(request, parts, count, FULL))
 		return 0;

@@ -56,11 +56,12 @@ static void fill(struct transfer *transfer, struct chunk *chunk, const uint8_t *
 			chunk->filled = 0;
 			continue;
 		}
-		transfer_post(transfer, (struct qp_work){.opcode = QP_WRITE,
-							 .length = step,
-							 .local = (void *)data,
-							 .remote = {segment->handle,
-								    segment->offset + chunk->filled}});
+		transfer_post(transfer,
+			      (struct qp_work){.opcode = QP_WRITE,
+					       .length = step,
+					       .local = (void *)data,
+					       .remote = {segment->handle,
+							  segment->offset + chunk->filled}});
 		chunk->filled += step;
 		data += step;
 		length -= step;
@@ -121,8 +122,7 @@ int reply_send_chunked(struct rpcdp_request *request)
 	if (is_long && left > chunk_size(&reply))
 		return -EMSGSIZE;
 	flatten = !is_long || left != body->stream_length;
-	transfer = transfer_create(rpc,
-				   body->piece_count + rpcrdma_segment_count(&header) + 1,
+	transfer = transfer_create(rpc, body->piece_count + rpcrdma_segment_count(&header) + 1,
 				   send.length + (flatten ? left : 0));
 	if (transfer == NULL)
 		return -ENOMEM;

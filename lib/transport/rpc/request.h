@@ -4,8 +4,8 @@
 
 /*
  * The responder. A call without chunks that its handler answers at once borrows the connection's
- * spare request, and reads its arguments where they arrived. Any other request is *held*: it has its
- * own copy of them, and is on the connection's list until its reply has gone.
+ * spare request, and reads its arguments where they arrived. Any other request is *held*: it has
+ * its own copy of them, and is on the connection's list until its reply has gone.
  */
 
 #include <rpcdp/rpc_server.h>

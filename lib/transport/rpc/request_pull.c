@@ -46,7 +46,8 @@ void responder_take_call(struct rpc_conn *rpc, const struct rpcrdma_header *head
 	bool chunked = rpcrdma_has_chunks(header);
 	size_t price = rpc->header_size == 0 ? price_on_stream(rpc, message.left) : 0;
 
-	if (rpc->conn.state != CONN_OPEN && !(rpc->conn.state == CONN_DRAINING && rpc->conn.dialled)) {
+	if (rpc->conn.state != CONN_OPEN &&
+	    !(rpc->conn.state == CONN_DRAINING && rpc->conn.dialled)) {
 		RPC_COUNT(rpc, dropped_draining, 1);
 		return;
 	}

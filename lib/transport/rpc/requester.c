@@ -66,8 +66,8 @@ void requester_enqueue(struct rpc_conn *rpc, struct call *call)
 	struct call_entry *entry = &call->entry;
 
 	entry->since = loop_time(&rpc->conn.worker->loop);
-	entry->deadline = time_after(entry->since, entry->deadline != 0 ? entry->deadline
-									: requester->default_timeout);
+	entry->deadline = time_after(
+		entry->since, entry->deadline != 0 ? entry->deadline : requester->default_timeout);
 	if (entry->deadline < requester->next_deadline)
 		deadlines_advance(rpc, entry->deadline);
 	TAILQ_INSERT_TAIL(&requester->queue, call, in_queue);
@@ -178,9 +178,9 @@ static void reset_window(struct rpc_conn *rpc)
 {
 	const struct settings *settings = rpc_settings(rpc);
 
-	credit_window_reset(&rpc->requester.window, (uint32_t)(rpc->conn.dialled
-								       ? settings->credits
-								       : settings->reverse_credits));
+	credit_window_reset(
+		&rpc->requester.window,
+		(uint32_t)(rpc->conn.dialled ? settings->credits : settings->reverse_credits));
 }
 
 void requester_init(struct rpc_conn *rpc)

@@ -38,8 +38,8 @@ bool request_hold(struct rpcdp_request *request, const struct rpcrdma_header *he
 		  struct rpcdp_xdr xdr)
 {
 	struct rpc_conn *rpc = request->rpc;
-	size_t segments = header != NULL ? rpcrdma_segment_count(header) * sizeof(*header->segments)
-					 : 0;
+	size_t segments =
+		header != NULL ? rpcrdma_segment_count(header) * sizeof(*header->segments) : 0;
 	struct buffer *memory = buffer_get(rpc_pool(rpc), segments + xdr.left);
 
 	if (memory == NULL)
@@ -181,9 +181,9 @@ void responder_link_up(struct rpc_conn *rpc)
 {
 	const struct settings *settings = rpc_settings(rpc);
 
-	credit_grant_reset(&rpc->responder.grant, (uint32_t)(rpc->conn.dialled
-								     ? settings->reverse_credits
-								     : settings->credits));
+	credit_grant_reset(
+		&rpc->responder.grant,
+		(uint32_t)(rpc->conn.dialled ? settings->reverse_credits : settings->credits));
 }
 
 void responder_link_down(struct rpc_conn *rpc)

@@ -2,6 +2,7 @@
 
 /* RPC as the connection manager sees it. */
 #include "transport/rpc/receive.h"
+#include "transport/rpc/record_qp.h"
 #include "transport/rpc/send.h"
 
 #define RPCRDMA_PORT 20049
@@ -57,8 +58,10 @@ static void link_up(struct conn *conn)
 		conn->inline_send = (uint32_t)(settings->max_message + MESSAGE_OVERHEAD_MAX);
 		conn->inline_receive = conn->inline_send;
 	} else {
-		conn->inline_send = RTE_MIN((uint32_t)settings->inline_threshold, peer.receive_size);
-		conn->inline_receive = RTE_MIN((uint32_t)settings->inline_threshold, peer.send_size);
+		conn->inline_send =
+			RTE_MIN((uint32_t)settings->inline_threshold, peer.receive_size);
+		conn->inline_receive =
+			RTE_MIN((uint32_t)settings->inline_threshold, peer.send_size);
 	}
 	rpc->may_invalidate = peer.takes_invalidation && allows_invalidation(conn->endpoint);
 	responder_link_up(rpc);

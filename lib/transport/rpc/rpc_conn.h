@@ -37,8 +37,10 @@ struct rpc_conn {
 };
 
 extern const struct transport rpc_transport;
-/* ONC RPC's record marking on TCP, as a queue pair that only carries Sends. */
-extern const struct driver record_driver;
+/* As endpoint_create(). @service may be NULL. */
+struct endpoint *rpc_endpoint_create(struct rpcdp *rpcdp, const char *url,
+				     const struct rpcdp_service *service,
+				     struct rpcdp_error *error);
 
 static inline struct rpc_conn *rpc_conn_from(const struct conn *conn)
 {
@@ -74,7 +76,8 @@ static inline bool message_is_allowed(uint64_t max_message, uint64_t payload, ui
 enum path { BRIEF, FULL };
 
 /* Whether a message of @length bytes can go in the lane. */
-static __rte_always_inline bool rpc_has_lane_for(struct rpc_conn *rpc, uint64_t length, enum path path)
+static __rte_always_inline bool rpc_has_lane_for(struct rpc_conn *rpc, uint64_t length,
+						 enum path path)
 {
 	/* A brief message is below any inline threshold. */
 	if (path == BRIEF)

@@ -2,7 +2,8 @@
 #ifndef RPCDP_RPC_SEND_H
 #define RPCDP_RPC_SEND_H
 
-/* The send path of calls and replies in both directions: the lane if it has room, or posted work. */
+/* The send path of calls and replies in both directions: the lane if it has room, or posted work.
+ */
 
 #include "transport/rpc/rpc_conn.h"
 

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_UNIT_TEST_H
+#define RPCDP_UNIT_TEST_H
+
+/* Tests register themselves, and run.c runs them under CUnit. */
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <CUnit/CUnit.h>
+
+#include "core/error.h"
+
+/* @driver is NULL for a test that needs none. */
+typedef void test_fn(const char *driver);
+
+enum test_drivers { ON_NO_DRIVER, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
+
+void test_register(const char *file, const char *name, test_fn *run, enum test_drivers drivers);
+
+#define DEFINE_TEST(name, drivers)                                                                 \
+	static test_fn name;                                                                       \
+	RTE_INIT(register_##name)                                                                  \
+	{                                                                                          \
+		test_register(__FILE__, #name, name, drivers);                                     \
+	}                                                                                          \
+	static void name(const char *driver __rte_unused)
+
+#define TEST(name) DEFINE_TEST(name, ON_NO_DRIVER)
+/* Runs for every driver in the build. */
+#define RDMA_TEST(name) DEFINE_TEST(name, ON_RDMA_DRIVERS)
+/* And for rpc+tcp. */
+#define RPC_TEST(name) DEFINE_TEST(name, ON_ALL_DRIVERS)
+
+_Noreturn void test_fail(const char *file, unsigned int line, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* A failed check ends the test. */
+#define CHECK(condition)                                                                           \
+	((condition) ? (void)CU_PASS_QUIETLY : test_fail(__FILE__, __LINE__, "%s", #condition))
+#define CHECK_EQUAL(actual, expected)                                                              \
+	test_equal((int64_t)(actual), (int64_t)(expected), #actual, __FILE__, __LINE__)
+#define CHECK_SAYS(text, part) test_says(text, part, __FILE__, __LINE__)
+#define CU_PASS_QUIETLY CU_assertImplementation(CU_TRUE, __LINE__, "", __FILE__, "", CU_FALSE)
+
+void test_equal(int64_t actual, int64_t expected, const char *what, const char *file,
+		unsigned int line);
+void test_says(const char *text, const char *part, const char *file, unsigned int line);
+
+/* From the seed in RPCDP_SEED, or 1. */
+uint64_t random_below(uint64_t limit);
+void random_fill(void *memory, size_t length);
+
+/* Zeroed, and freed when the test has ended. */
+void *test_alloc(size_t size);
+
+#endif
