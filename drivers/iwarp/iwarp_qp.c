@@ -58,6 +58,8 @@ static void close_qp(struct qp *qp)
 {
 	struct iwarp_qp *iwarp = iwarp_of(qp);
 
+	if (iwarp->nudge.running)
+		timer_stop(&qp->home.loop->timers, &iwarp->nudge);
 	iwarp_drop_message(iwarp);
 	stream_fini(&iwarp->stream);
 	soft_qp_fini(&iwarp->soft);

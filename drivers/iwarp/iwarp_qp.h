@@ -26,6 +26,9 @@ struct iwarp_qp {
 	bool uses_crc;
 	/* RFC 5044 section 7.1.2: a responder sends nothing until it has received an FPDU. */
 	bool may_send;
+	bool heard_from_peer;
+	struct timer nudge;
+	uint64_t nudge_delay;
 	uint32_t largest_ulpdu, receive_size;
 	/* When to ask TCP for its segment size again, which grows with the peer's window. */
 	uint64_t segment_size_due;

@@ -82,7 +82,7 @@ static bool place(struct iwarp_qp *iwarp)
 		return terminate(iwarp, TERMINATE_BAD_CRC, NULL);
 	stream->start += padding + FPDU_CRC_SIZE;
 	placement->active = false;
-	iwarp->may_send = true;
+	iwarp->may_send = iwarp->heard_from_peer = true;
 	if (segment->opcode == RDMAP_READ_RESPONSE && segment->last)
 		soft_qp_response_placed(&iwarp->soft, 0, true);
 	return true;
@@ -177,7 +177,7 @@ static bool take_untagged(struct iwarp_qp *iwarp, const struct ddp_segment *segm
 	if (unlikely(!crc_matches(iwarp, iwarp_crc(iwarp, CRC_START, fpdu, summed), fpdu + summed)))
 		return terminate(iwarp, TERMINATE_BAD_CRC, NULL);
 	iwarp->stream.start += size;
-	iwarp->may_send = true;
+	iwarp->may_send = iwarp->heard_from_peer = true;
 	if (unlikely(segment->queue == DDP_QUEUE_TERMINATE)) {
 		take_terminate(iwarp, segment, fpdu + HEADER_MAX);
 		return false;

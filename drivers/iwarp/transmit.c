@@ -13,6 +13,9 @@
 #define SEGMENT_SIZE_MAX UINT16_MAX
 #define SEGMENT_SIZE_LASTS_NS (10 * RPCDP_NS_PER_MS)
 
+#define NUDGE_DELAY_MIN_NS (50 * RPCDP_NS_PER_MS)
+#define NUDGE_DELAY_MAX_NS (4 * RPCDP_NS_PER_S)
+
 #define BATCH_BYTES (512 * KIB)
 #define BATCH_PIECES 256
 #define BATCH_FRAMING (8 * KIB)
@@ -233,9 +236,45 @@ static __rte_noinline void send_posted(struct iwarp_qp *iwarp)
 	soft_qp_settle(&iwarp->soft, 0);
 }
 
+/*
+ * Linux's siw sends its MPA reply a moment before it starts to watch the socket, and an FPDU that
+ * comes in between lies unread until another follows. So while a responder has said nothing, it
+ * gets a few empty Writes, which mean nothing to anyone (RFC 5041 section 5.2).
+ */
+static void nudge_peer(struct timer *timer)
+{
+	static const struct ddp_segment empty = {
+		.tagged = true, .last = true, .opcode = RDMAP_WRITE};
+	struct iwarp_qp *iwarp = OWNER_OF(timer, struct iwarp_qp, nudge);
+	struct loop *loop = iwarp->soft.qp.home.loop;
+	struct batch batch;
+
+	if (iwarp->heard_from_peer || iwarp->soft.waiting > 0 || !stream_push(&iwarp->stream))
+		return;
+	batch_start(&batch, iwarp);
+	batch_add(&batch, &empty, NULL);
+	batch_send(&batch);
+	iwarp->nudge_delay *= 4;
+	if (iwarp->nudge_delay <= NUDGE_DELAY_MAX_NS)
+		timer_start(&loop->timers, timer, loop->now + iwarp->nudge_delay);
+}
+
+static void start_nudging(struct iwarp_qp *iwarp)
+{
+	struct loop *loop = iwarp->soft.qp.home.loop;
+
+	iwarp->nudge.fire = nudge_peer;
+	iwarp->nudge_delay = NUDGE_DELAY_MIN_NS;
+	timer_start(&loop->timers, &iwarp->nudge, loop->now + iwarp->nudge_delay);
+}
+
 void iwarp_flush(struct qp *qp)
 {
 	struct iwarp_qp *iwarp = iwarp_of(qp);
+
+	if (unlikely(!iwarp->heard_from_peer) && iwarp->may_send && iwarp->nudge_delay == 0 &&
+	    (iwarp->stream.outgoing != NULL || iwarp->soft.waiting > 0))
+		start_nudging(iwarp);
 
 	if (iwarp->stream.outgoing != NULL)
 		send_lane(iwarp);

@@ -16,8 +16,8 @@ struct rpcdp_conn_slot {
 	/* Changes when the connection has closed. */
 	_Atomic uint64_t generation;
 	struct conn *conn;
-	/* Copies of the limits, for other threads. */
-	gauge_t max_message, max_backlog;
+	/* Copies of the limits and of the driver's capabilities, for other threads. */
+	gauge_t max_message, max_backlog, capabilities;
 
 	/* Other threads write these. The backlog is what they and the owner have queued. */
 	_Alignas(RTE_CACHE_LINE_SIZE) atomic_uint backlog;

@@ -59,6 +59,7 @@ static void occupy(struct rpcdp_conn_slot *slot, struct conn *conn)
 	slot->conn = conn;
 	gauge_set(&slot->max_message, conn->endpoint->settings.max_message);
 	gauge_set(&slot->max_backlog, conn->endpoint->settings.max_queued_calls);
+	gauge_set(&slot->capabilities, conn->endpoint->driver->capabilities);
 	slot->snapshot = (struct conn_snapshot){.id = ++rpcdp->conns_made,
 						.worker = conn->worker->index,
 						.dialled = conn->dialled,

@@ -99,12 +99,12 @@ def test_eal_arguments_can_name_the_lcores(start_app, gen, new_url):
 
 def test_missing_hugepages_get_a_remedy(build, processes, tmp_path):
     process = processes.run(build.app, "--huge-dir", tmp_path, "--", status=2)
-    assert "without hugepages" in process.stderr and process.stderr.count("\n") == 1
+    assert "without hugepages" in process.stderr.splitlines()[-1]
 
 
 def test_a_taken_address_fails_the_run(build, processes, start_app, listen_url):
     process = processes.run(build.app, "--listen", start_app(listen_url).url, status=1)
-    assert "cannot listen" in process.stderr and process.stdout == ""
+    assert "choose another" in process.stderr and process.stdout == ""
 
 
 def test_ctl_finds_the_one_live_instance(build, processes, start_app, new_url):

@@ -85,16 +85,19 @@ def test_tshark_decodes_every_layer_with_good_crcs(in_namespace, processes, star
         gen(app.url, op=op, size=size, window=1, count=10, verify=True, prefix=in_namespace)
 
     def tshark(*arguments):
+        # Heuristics go first, or a client's random port could pass for another protocol's.
         return processes.run("tshark", "-r", capture, "-o", "rpc.dissect_unknown_programs:TRUE",
-                             *arguments, status=None).stdout
+                             "-o", "tcp.try_heuristic_first:TRUE", *arguments, status=None).stdout
 
     wait_until(lambda: tshark("-Y", "tcp.flags.fin == 1").count("\n") == 10, "the capture", 30)
     tcpdump.stop()
     text = tshark("-V")
     opcodes = Counter(tshark("-T", "fields", "-e", "iwarp_rdma.opcode").replace(",", " ").split())
+    # A first reply that is slow to come gets empty Writes to prompt it.
+    empty = text.count("ULPDU length: 14 bytes")
     assert {int(code, 0): count for code, count in opcodes.items()} == {
-        0: 10, 1: 10, 2: 10, 3: 100, 4: 20}
-    assert text.count("(Good CRC32)") == 150 and "Bad CRC32" not in text
+        0: 10 + empty, 1: 10, 2: 10, 3: 100, 4: 20}
+    assert text.count("(Good CRC32)") == 150 + empty and "Bad CRC32" not in text
     assert text.count("ID Req frame") == text.count("ID Rep frame") == 5
     assert text.count("\nRPC over RDMA") == 120
     assert "Malformed" not in text

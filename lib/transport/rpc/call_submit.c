@@ -127,7 +127,11 @@ static int capture(rpcdp_conn_t handle, struct rpc_conn *owned, const struct rpc
 		return -EMSGSIZE;
 	max_results = RTE_MIN(max_results, results_limit(from));
 	bytes = sizeof(*call) + body_size(oncrpc_call_size(from), &size);
-	cost = buffer_cost(bytes) + buffer_cost(REPLY_HEADER_ROOM + max_results);
+	/* Besides the body: a Reply chunk or, on a stream, the record. */
+	cost = buffer_cost(bytes) +
+	       buffer_cost((gauge_get(&handle.slot->capabilities) & QP_CAN_RDMA)
+				   ? REPLY_HEADER_ROOM + max_results
+				   : oncrpc_call_size(from) + size.length);
 	if (!pay(handle, owned, cost)) {
 		conn_report_blocked(handle, cost);
 		return -EAGAIN;

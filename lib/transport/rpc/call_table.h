@@ -30,7 +30,7 @@ struct call_entry {
 	void *context;
 	struct rpcdp_sink *sinks;
 	uint64_t since, deadline;
-	/* Only if it has chunks, or may be repeated. */
+	/* Only if it has chunks, holds budget, or may be repeated. */
 	struct call *call;
 };
 

@@ -32,6 +32,7 @@ static uint8_t *begin_short(struct rpc_conn *rpc, uint32_t xid, uint32_t length,
 	*send = send_reserve(rpc, rpc->header_size + length);
 	if (send->bytes == NULL)
 		return NULL;
+	send_charge(rpc, send);
 	return rpc_put_plain_header(rpc, send->bytes, xid, rpc->responder.grant.value);
 }
 

@@ -112,7 +112,7 @@ static enum rpcdp_status launch(struct rpc_conn *rpc, struct call *call)
 	entry = call_table_place(table, call->entry.xid);
 	*entry = call->entry;
 	table->count++;
-	if (call->repeatable || call->offer != NULL)
+	if (call->repeatable || call->offer != NULL || call->cost != 0)
 		entry->call = call;
 	else
 		call_free(call);

@@ -29,7 +29,7 @@ static void end(struct transfer *transfer, bool completed)
 	TAILQ_REMOVE(&rpc->transfers, transfer, in_conn);
 	rpc->transfer_count--;
 	rpc->send_backlog -= transfer->backlog;
-	budget_give(budget_of(rpc), buffer_cost(transfer->backlog));
+	budget_give(budget_of(rpc), transfer->cost);
 	if (transfer->ended != NULL)
 		transfer->ended(transfer->owner, completed);
 	buffer_put(rpc_pool(rpc), transfer->memory);
@@ -88,6 +88,14 @@ struct send send_reserve(struct rpc_conn *rpc, uint32_t length)
 	return send;
 }
 
+void send_charge(struct rpc_conn *rpc, const struct send *send)
+{
+	if (send->transfer == NULL)
+		return;
+	send->transfer->cost = buffer_cost(send->length);
+	budget_overdraw(budget_of(rpc), send->transfer->cost);
+}
+
 void send_commit(struct rpc_conn *rpc, const struct send *send)
 {
 	if (send->transfer == NULL) {
@@ -96,8 +104,7 @@ void send_commit(struct rpc_conn *rpc, const struct send *send)
 	}
 	send->transfer->backlog = send->length;
 	rpc->send_backlog += send->length;
-	/* Only a stream has Sends large enough to count, and nothing announced them. */
-	budget_overdraw(budget_of(rpc), buffer_cost(send->length));
+
 	transfer_post_last(send->transfer, (struct qp_work){.opcode = QP_SEND,
 							    .flags = QP_UNORDERED,
 							    .length = send->length,

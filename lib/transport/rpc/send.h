@@ -17,7 +17,8 @@ struct transfer {
 
 	TAILQ_ENTRY(transfer) in_conn;
 	struct buffer *memory;
-	size_t backlog;
+	/* What it adds to the send backlog, and has taken from the receive budget. */
+	size_t backlog, cost;
 	uint32_t posted;
 	struct qp_work last, works[];
 };
@@ -40,5 +41,7 @@ struct send {
 /* `bytes` is NULL without memory. Fill them and commit, with no other use of the link between. */
 struct send send_reserve(struct rpc_conn *rpc, uint32_t length);
 void send_commit(struct rpc_conn *rpc, const struct send *send);
+/* For a reply on a stream, which can be large and which nothing announced: overdraws the budget. */
+void send_charge(struct rpc_conn *rpc, const struct send *send);
 
 #endif
