@@ -8,6 +8,8 @@ test_includes = include_directories('.')
 subdir('unit')
 subdir('fuzz')
 
+executable('nfs-chunks', 'guest/nfs_chunks.c', dependencies: rpcdp_internals)
+
 # The tests build these outside the tree; this is for the linters.
 foreach name : ['client', 'server']
     executable('block-' + name, 'block' / name + '.c', dependencies: [rpcdp, threads])

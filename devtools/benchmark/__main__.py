@@ -50,6 +50,9 @@ def run_rows(machine: Machine, rows: list[Row], pairs: int) -> bool:
         if not kept:
             print(f"| {row.work} | moved in every pair | | | | |")
         all_met &= all([bool(kept), *(report(row, where, found) for where, found in kept.items())])
+    lost = map(machine.interrupted_percent, (machine.server_cpu, machine.client_cpu))
+    print("\nA loop that only reads the clock loses {:.1f}% and {:.1f}% of the two CPUs to gaps "
+          "above 2 us.".format(*lost))
     return all_met
 
 

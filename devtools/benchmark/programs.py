@@ -34,6 +34,9 @@ class Machine:
     def line_round_trip_ns(self) -> float:
         return float(self._output(["devtools/line-round-trip", self.server_cpu, self.client_cpu]))
 
+    def interrupted_percent(self, cpu: int) -> float:
+        return float(self._output(["devtools/interruptions", cpu]))
+
     @contextmanager
     def server(self, driver: str, *options: object) -> Iterator[Server]:
         place = f"bench-{os.getpid()}" if driver == "shm" else "127.0.0.1:0"

@@ -149,7 +149,7 @@ static int take_request(const struct handshake *handshake, const struct mpa_fram
 static int step(struct handshake *handshake, struct qp **qp, struct rpcdp_error *error)
 {
 	struct mpa_handshake *mpa = (struct mpa_handshake *)handshake;
-	struct mpa_frame frame;
+	struct mpa_frame frame = {.private_data = mpa->bytes};
 	int result = 0;
 
 	if (handshake->dialled && !mpa->requested) {

@@ -12,6 +12,15 @@
 
 #include "core/counters.h"
 
+/* Recycling would hide overruns and stale pointers from the sanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+#define POOL_USES_HEAP
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POOL_USES_HEAP
+#endif
+#endif
+
 #define POOL_BLOCK_MIN_SHIFT 6
 #define POOL_CLASSES 11
 #define POOL_BLOCK_MAX (64 * KIB)
@@ -63,8 +72,7 @@ static inline unsigned int pool_class_of(size_t size)
 /* @size is from 1 to POOL_BLOCK_MAX. NULL without memory. */
 static inline void *pool_alloc(struct pool *pool, size_t size)
 {
-#ifdef __SANITIZE_ADDRESS__
-	/* Recycling would hide overruns and stale pointers from the sanitizer. */
+#ifdef POOL_USES_HEAP
 	(void)pool;
 	return aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_ALIGN_CEIL(size, RTE_CACHE_LINE_SIZE));
 #else
@@ -82,7 +90,7 @@ static inline void *pool_alloc(struct pool *pool, size_t size)
 /* @size is as given to pool_alloc(). */
 static inline void pool_free(struct pool *pool, void *memory, size_t size)
 {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef POOL_USES_HEAP
 	(void)pool;
 	(void)size;
 	free(memory);

@@ -148,6 +148,7 @@ static int take_root(struct rpcdp_plan *plan, json_t *root, const char *const *s
 {
 	const char *keys[PLAN_KEYS_MAX + 3] = {"version", "listeners"}, *key;
 	json_t *version = json_object_get(root, "version"), *value;
+	json_t *listeners = json_object_get(root, "listeners");
 	char text[VALUE_MAX];
 	int result = version != NULL ? check_version(version, error) : 0;
 
@@ -155,11 +156,12 @@ static int take_root(struct rpcdp_plan *plan, json_t *root, const char *const *s
 	json_object_foreach(root, key, value) {
 		if (result < 0 || check_key(key, keys, error) < 0)
 			return result < 0 ? result : -EINVAL;
-		if (strcmp(key, "listeners") == 0)
-			result = take_listeners(value, services, &plan->listeners, error);
-		else if (value != version && (result = value_text(key, value, text, error)) == 0)
+		if (strcmp(key, "version") != 0 && strcmp(key, "listeners") != 0 &&
+		    (result = value_text(key, value, text, error)) == 0)
 			result = rpcdp_plan_set(plan, key, text, error);
 	}
+	if (result == 0 && listeners != NULL)
+		result = take_listeners(listeners, services, &plan->listeners, error);
 	/* Last, so that a misspelt "version" is named as such. */
 	return result < 0 ? result : check_version(version, error);
 }
@@ -184,10 +186,13 @@ int plan_apply_json(struct rpcdp_plan *plan, const char *text, size_t length,
 	changed.listeners = (struct plan_listeners){0};
 	result = take_root(&changed, root, services, error);
 	json_decref(root);
-	plan_listeners_free(result < 0 ? &changed.listeners : &plan->listeners);
-	if (result == 0)
-		*plan = changed;
-	return result;
+	if (result != 0) {
+		plan_listeners_free(&changed.listeners);
+		return result;
+	}
+	plan_listeners_free(&plan->listeners);
+	*plan = changed;
+	return 0;
 }
 
 int rpcdp_plan_load(struct rpcdp_plan *plan, const char *path, const char *const *services,

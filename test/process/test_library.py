@@ -19,15 +19,17 @@ def compile_outside(build, installed, processes, run_dir):
                               "--libs", pc_file).stdout
         program = run_dir / source.stem
         sanitizers = ["-fsanitize=address,undefined"] * build.sanitized
-        processes.run("cc", "-O2", "-Wall", "-Wextra", "-Werror", *sanitizers, source, "-o", program,
-                      *shlex.split(flags), "-pthread", f"-Wl,-rpath,{pc_file.parents[1]}")
+        processes.run("cc", "-O2", "-Wall", "-Wextra", "-Werror", *sanitizers, source,
+                      "-o", program, *shlex.split(flags), "-pthread",
+                      f"-Wl,-rpath,{pc_file.parents[1]}")
         return program
     return compile_one
 
 
 @pytest.mark.parametrize("driver", ["shm", "iwarp", "tcp"])
 def test_the_examples_build_and_run(compile_outside, processes, listen_url):
-    client, server = (compile_outside(SOURCE / f"examples/{name}.c") for name in ("client", "server"))
+    client, server = (compile_outside(SOURCE / f"examples/{name}.c")
+                      for name in ("client", "server"))
     app = processes.start(server, listen_url, kind=App).wait_ready()
     assert processes.run(client, app.url).stdout == "40 + 2 = 42\n"
     app.stop()

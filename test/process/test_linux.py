@@ -46,7 +46,8 @@ def start_guest(in_namespace, processes, tmp_path):
     return start
 
 
-def test_the_linux_nfs_server_answers_under_load(start_guest, in_namespace, gen, start_gen, tmp_path):
+def test_the_linux_nfs_server_answers_under_load(start_guest, in_namespace, gen, start_gen,
+                                                 tmp_path):
     guest = start_guest("nfs-server.sh")
     guest.wait_for_output("^ready", timeout=600)
     url = f"rpc+iwarp://{GUEST}"
@@ -64,6 +65,25 @@ def test_the_linux_nfs_server_answers_under_load(start_guest, in_namespace, gen,
     assert f"proc4 2 {completed} " in guest.wait().stdout
 
 
+def test_the_linux_nfs_server_takes_every_kind_of_chunk(start_guest, in_namespace, build, processes,
+                                                        tmp_path):
+    guest = start_guest("nfs-server.sh")
+    guest.wait_for_output("^ready", timeout=600)
+    client = processes.run(*in_namespace, build.path / "test/nfs-chunks", f"rpc+iwarp://{GUEST}",
+                           timeout=200)
+    assert client.stdout.splitlines() == [
+        "Read chunk: ok, long calls 0, invalidations 1",
+        "Read chunk of three segments: ok, long calls 0, invalidations 0",
+        "long call: ok, long calls 1, invalidations 1",
+        "long call with a Read chunk: ok, long calls 1, invalidations 0",
+        "Write chunk: ok, long calls 0, invalidations 1",
+        "Reply chunk: ok, long calls 0, invalidations 1",
+        "too large for Linux: err_chunk, long calls 1, invalidations 0",
+    ]
+    (tmp_path / "done").touch()
+    guest.wait()
+
+
 def test_the_linux_nfs_client_is_answered(start_guest, in_namespace, start_app):
     app = start_app(f"rpc+iwarp://{HOST}", prefix=in_namespace)
     guest = start_guest("nfs-client.sh", HOST).wait(timeout=600)
@@ -74,7 +94,8 @@ def test_the_linux_nfs_client_is_answered(start_guest, in_namespace, start_app):
     assert stats["handshakes_failed"] + stats["transport_errors_sent"] == 0
 
 
-def test_tshark_decodes_every_layer_with_good_crcs(in_namespace, processes, start_app, gen, tmp_path):
+def test_tshark_decodes_every_layer_with_good_crcs(in_namespace, processes, start_app, gen,
+                                                   tmp_path):
     need("tcpdump", "tshark")
     capture = tmp_path / "wire.pcap"
     tcpdump = processes.start(*in_namespace, "tcpdump", "-i", "lo", "-Z", "root", "-B", "65536",

@@ -3,6 +3,7 @@
 /* What the public headers promise, between a client and a server of ours. */
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include "unit/rig.h"
 
@@ -342,6 +343,28 @@ RPC_TEST(a_drain_finishes_what_was_taken_on)
 	CHECK_EQUAL(rig_finish(scene->rig, outcome), RPCDP_OK);
 	rig_destroy(scene->rig);
 }
+
+/* The sanitizer's own allocator does not survive such a limit. */
+#ifndef POOL_USES_HEAP
+RPC_TEST(a_failed_growth_fails_that_call_alone)
+{
+	struct scene *scene = set_scene(driver, NULL);
+	const struct rpcdp_part part = {test_alloc(8 * MIB), 8 * MIB, RPCDP_PART_OPAQUE};
+	struct rpcdp_call made = test_call(WHO, &part, 1);
+	struct rlimit before;
+	int result;
+
+	made.done = ignore_result;
+	getrlimit(RLIMIT_AS, &before);
+	setrlimit(RLIMIT_AS, &(struct rlimit){1, before.rlim_max});
+	result = rpcdp_call(scene->conn, &made);
+	setrlimit(RLIMIT_AS, &before);
+	CHECK_EQUAL(result, -ENOMEM);
+	CHECK_EQUAL(RIG_COUNTER(scene->rig, buffer_growth_failures), 1);
+	CHECK_EQUAL(call(scene, made), RPCDP_OK);
+	rig_destroy(scene->rig);
+}
+#endif
 
 RPC_TEST(a_grown_buffer_is_counted_once_and_used_again)
 {

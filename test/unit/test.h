@@ -16,7 +16,7 @@ typedef void test_fn(const char *driver);
 
 enum test_drivers { ON_NO_DRIVER, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
 
-void test_register(const char *file, const char *name, test_fn *run, enum test_drivers drivers);
+void test_register(const char *file, const char *name, test_fn *run, enum test_drivers on);
 
 #define DEFINE_TEST(name, drivers)                                                                 \
 	static test_fn name;                                                                       \

@@ -58,7 +58,7 @@ static struct oncrpc_rejection find_procedure(struct rpc_conn *rpc, const struct
 	const struct rpcdp_program *program = NULL;
 	struct oncrpc_rejection rejection = find_program(rpc_endpoint_of(rpc), call, &program);
 
-	if (rejection.status != RPCDP_OK || program == NULL)
+	if (rejection.status != RPCDP_OK)
 		return rejection;
 	if (!program->needs_auth_sys)
 		rpc->responder.recent = program;
@@ -66,9 +66,10 @@ static struct oncrpc_rejection find_procedure(struct rpc_conn *rpc, const struct
 		return because(RPCDP_AUTH_ERROR, ONCRPC_AUTH_TOOWEAK);
 	if (call->procedure < program->procedure_count)
 		*procedure = program->procedures[call->procedure];
-	if (procedure->handler == NULL && call->procedure == 0)
-		procedure->handler = request_answer_null;
-	return because(procedure->handler != NULL ? RPCDP_OK : RPCDP_PROC_UNAVAIL, 0);
+	if (procedure->handler != NULL)
+		return because(RPCDP_OK, 0);
+	procedure->handler = request_answer_null;
+	return because(call->procedure == 0 ? RPCDP_OK : RPCDP_PROC_UNAVAIL, 0);
 }
 
 /* RFC 8166 section 6.1: only what the binding names may be taken out of a call. */
