@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include <rpcdp/conn.h>
 #include <rpcdp/text.h>
@@ -74,7 +75,7 @@ static int take_service(const json_t *name, const char *const *services, const c
 	const char *text = json_is_string(name) ? json_string_value(name) : "";
 
 	*service = name != NULL ? rpcdp_nearest_name(text, services) : services[0];
-	if (name == NULL || strcmp(*service, text) == 0)
+	if (name == NULL || strcasecmp(*service, text) == 0)
 		return 0;
 	return error_set(error, -EINVAL, "service: there is no \"%.64s\"; did you mean \"%s\"?",
 			 text, *service);
@@ -134,12 +135,16 @@ static int take_listeners(json_t *array, const char *const *services,
 
 static int check_version(const json_t *version, struct rpcdp_error *error)
 {
-	if (!json_is_number(version))
+	char text[VALUE_MAX];
+	uint64_t number;
+
+	if (version == NULL || value_text("version", version, text, NULL) < 0 ||
+	    rpcdp_parse_count(text, &number, NULL) < 0)
 		return error_set(error, -EINVAL, "version: the file must have \"version\": %d",
 				 FORMAT_VERSION);
-	if (json_number_value(version) != FORMAT_VERSION)
-		return error_set(error, -EINVAL, "version: rpcdp %s reads version %d, not %g",
-				 rpcdp_version(), FORMAT_VERSION, json_number_value(version));
+	if (number != FORMAT_VERSION)
+		return error_set(error, -EINVAL, "version: rpcdp %s reads version %d, not %.32s",
+				 rpcdp_version(), FORMAT_VERSION, text);
 	return 0;
 }
 

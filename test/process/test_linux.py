@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """rpcdp against Linux in a guest, and under Wireshark's dissectors. Both need root."""
 
+import re
 import secrets
 import shutil
 import signal
@@ -71,15 +72,16 @@ def test_the_linux_nfs_server_takes_every_kind_of_chunk(start_guest, in_namespac
     guest.wait_for_output("^ready", timeout=600)
     client = processes.run(*in_namespace, build.path / "test/nfs-chunks", f"rpc+iwarp://{GUEST}",
                            timeout=200)
-    assert client.stdout.splitlines() == [
-        "Read chunk: ok, long calls 0, invalidations 1",
-        "Read chunk of three segments: ok, long calls 0, invalidations 0",
-        "long call: ok, long calls 1, invalidations 1",
-        "long call with a Read chunk: ok, long calls 1, invalidations 0",
-        "Write chunk: ok, long calls 0, invalidations 1",
-        "Reply chunk: ok, long calls 0, invalidations 1",
-        "too large for Linux: err_chunk, long calls 1, invalidations 0",
-    ]
+    # Whether Linux invalidates a key of a call that has several is its own affair.
+    assert re.fullmatch("""\
+Read chunk: ok, long calls 0, invalidations 1
+Read chunk of three segments: ok, long calls 0, invalidations .
+long call: ok, long calls 1, invalidations 1
+long call with a Read chunk: ok, long calls 1, invalidations .
+Write chunk: ok, long calls 0, invalidations 1
+Reply chunk: ok, long calls 0, invalidations 1
+too large for Linux: err_chunk, long calls 1, invalidations .
+""", client.stdout), client.stdout
     (tmp_path / "done").touch()
     guest.wait()
 
