@@ -9,6 +9,7 @@
 #include "runtime/eal.h"
 
 #define DRAIN_CHECK_NS RPCDP_NS_PER_MS
+#define STOP_CHECK_US 100
 
 struct rpcdp_runtime {
 	struct rpcdp *rpcdp;
@@ -137,7 +138,10 @@ int rpcdp_runtime_run(struct rpcdp_runtime *runtime)
 	result = drain(runtime);
 	while (launched > 0)
 		rpcdp_worker_stop(rpcdp->workers[--launched]);
-	rte_eal_mp_wait_lcore();
+	/* EAL's own wait spins, which under real-time scheduling can keep the CPU from the lcore. */
+	RTE_LCORE_FOREACH_WORKER(lcore)
+		while (rte_eal_get_lcore_state(lcore) != WAIT)
+			rte_delay_us_sleep(STOP_CHECK_US);
 	sched_setaffinity(0, sizeof(before), &before);
 	return result;
 }
