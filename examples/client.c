@@ -18,16 +18,17 @@ static bool print_sum(rpcdp_conn_t conn, uint32_t first, uint32_t second)
 					.args = &args,
 					.arg_count = 1};
 	struct rpcdp_result result;
-	uint32_t memory[1], sum;
+	enum rpcdp_status status = rpcdp_call_wait(conn, &call, &result);
+	uint32_t sum = rpcdp_xdr_get_u32(&result.xdr);
 
-	if (rpcdp_call_wait(conn, &call, memory, sizeof(memory), &result) != RPCDP_OK) {
-		fprintf(stderr, "%s\n", rpcdp_status_text(result.status));
-		return false;
-	}
-	sum = rpcdp_xdr_get_u32(&result.xdr);
-	if (!result.xdr.failed)
+	if (status == RPCDP_OK && result.xdr.failed)
+		status = RPCDP_BAD_REPLY;
+	rpcdp_result_release(&result);
+	if (status == RPCDP_OK)
 		printf("%u + %u = %u\n", first, second, sum);
-	return !result.xdr.failed;
+	else
+		fprintf(stderr, "%s\n", rpcdp_status_text(status));
+	return status == RPCDP_OK;
 }
 
 int main(int argc, char **argv)

@@ -68,8 +68,12 @@ static const char *listen_url(const struct cli *cli, const struct rpcdp_plan *pl
 static struct rpcdp_plan *make_plan(const struct cli *cli)
 {
 	struct rpcdp_plan *plan = launch_plan(cli);
-	const char *file = cli_text(cli, "config", NULL), *url;
+	unsigned int position = 0;
+	const char *file = cli_next(cli, "config", &position), *url;
 	struct rpcdp_error error;
+
+	if (cli_next(cli, "config", &position) != NULL)
+		cli_exit(EXIT_BAD_USAGE, "--config: give one file");
 
 	rpcdp_plan_set(plan, "telemetry", "auto", NULL);
 	if (file != NULL && rpcdp_plan_load(plan, file, services, &error) < 0)

@@ -187,6 +187,20 @@ static int take_eal_arguments(struct cli *cli, int argc, char **argv)
 	return 0;
 }
 
+static void refuse_misplaced_options(const struct cli *cli, const struct option_table *table)
+{
+	for (int i = 0; i < cli->eal_count; i++)
+		for (const char *const *name = table->names; *name != NULL; name++)
+			/* EAL has a --telemetry of its own. */
+			if (strncmp(cli->eal_arguments[i], "--", 2) == 0 &&
+			    strcmp(cli->eal_arguments[i] + 2, *name) == 0 &&
+			    strcmp(*name, "telemetry") != 0)
+				cli_exit(EXIT_BAD_USAGE,
+					 "--%s belongs after the lone --; what comes before goes "
+					 "to EAL",
+					 *name);
+}
+
 const struct cli *cli_parse(const struct cli_command *command, int argc, char **argv)
 {
 	static struct cli cli;
@@ -198,6 +212,7 @@ const struct cli *cli_parse(const struct cli_command *command, int argc, char **
 	if (command->has_runtime) {
 		table_add(&table, runtime_options);
 		skipped = take_eal_arguments(&cli, argc, argv);
+		refuse_misplaced_options(&cli, &table);
 	}
 	table_add(&table, standard_options);
 

@@ -39,12 +39,12 @@ struct rpcdp_plan *launch_plan(const struct cli *cli)
 	return process_plan;
 }
 
-static void set_key(struct rpcdp_plan *plan, const char *option, const char *key, const char *value)
+static void set_key(struct rpcdp_plan *plan, const char *key, const char *value)
 {
 	struct rpcdp_error error;
 
 	if (rpcdp_plan_set(plan, key, value, &error) < 0)
-		cli_exit(EXIT_BAD_USAGE, "--%s: %s", option, error.message);
+		cli_exit(EXIT_BAD_USAGE, "%s", error.message);
 }
 
 static void apply_assignment(struct rpcdp_plan *plan, const char *assignment)
@@ -56,7 +56,7 @@ static void apply_assignment(struct rpcdp_plan *plan, const char *assignment)
 		cli_exit(EXIT_BAD_USAGE, "--set: '%s' is not KEY=VALUE, such as credits=64",
 			 assignment);
 	snprintf(key, sizeof(key), "%.*s", (int)(equals - assignment), assignment);
-	set_key(plan, "set", key, equals + 1);
+	set_key(plan, key, equals + 1);
 }
 
 void launch_apply_options(struct rpcdp_plan *plan, const struct cli *cli)
@@ -68,7 +68,7 @@ void launch_apply_options(struct rpcdp_plan *plan, const struct cli *cli)
 			apply_assignment(plan, given->value);
 		for (size_t i = 0; i < sizeof(plan_options) / sizeof(plan_options[0]); i++)
 			if (strcmp(given->name, plan_options[i].option) == 0)
-				set_key(plan, given->name, plan_options[i].key, given->value);
+				set_key(plan, plan_options[i].key, given->value);
 	}
 }
 

@@ -52,7 +52,6 @@ static void prepare_and_begin(void *context)
 	const struct workload *work = &load->work;
 	size_t op_index = 0;
 
-	load->resting_end = &load->resting;
 	for (unsigned int i = 0; i < work->window; i++)
 		for (struct client *client = load->clients;
 		     client < load->clients + load->client_count && !client->is_idle; client++) {
@@ -124,6 +123,10 @@ static void on_closed(rpcdp_conn_t conn, const struct rpcdp_error *cause, void *
 	client->closed = true;
 	if (load->finished || atomic_load(&run->never_started))
 		return;
+	if (cause == NULL && atomic_load(&run->interrupted) && client->opened) {
+		load_retry_blocked(client);
+		return;
+	}
 	if (!client->opened) {
 		abandon_start(run, cause != NULL ? cause->message : "stopped while connecting");
 		return;

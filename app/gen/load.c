@@ -7,10 +7,37 @@
 #include <errno.h>
 
 #define INTERRUPT_CHECK_NS (50 * RPCDP_NS_PER_MS)
+#define SETTLE_CHECK_NS (500 * RPCDP_NS_PER_MS)
 
 static uint64_t later(uint64_t time, uint64_t delay)
 {
 	return delay > UINT64_MAX - time ? UINT64_MAX : time + delay;
+}
+
+static void push(struct op_queue *queue, struct op *op)
+{
+	op->next = NULL;
+	*(queue->first != NULL ? &queue->last->next : &queue->first) = op;
+	queue->last = op;
+}
+
+static struct op *pop(struct op_queue *queue)
+{
+	struct op *op = queue->first;
+
+	queue->first = op->next;
+	return op;
+}
+
+/* Errors still count, so a run cannot hide them in its warm-up. */
+static void end_warmup(struct load *load, uint64_t now)
+{
+	struct tally *tally = &load->tally;
+
+	tally->sent -= tally->completed;
+	tally->completed = tally->bytes = 0;
+	memset(&tally->latency, 0, sizeof(tally->latency));
+	tally->start = now;
 }
 
 static void finish_if_settled(struct load *load)
@@ -19,6 +46,8 @@ static void finish_if_settled(struct load *load)
 		return;
 	load->finished = true;
 	load->tally.end = rpcdp_worker_now(load->worker);
+	if (load->tally.start < later(load->began, load->work.warmup))
+		end_warmup(load, load->tally.end);
 	if (load->work.count != NO_LIMIT)
 		load->tally.unsent = load->quota;
 	rpcdp_task_schedule(load->clock, 0);
@@ -26,7 +55,7 @@ static void finish_if_settled(struct load *load)
 
 static uint64_t next_due(const struct load *load)
 {
-	return load->began + (uint64_t)((double)load->serial * load->interval);
+	return load->began + (uint64_t)(load->stagger + (double)load->serial * load->interval);
 }
 
 void load_end(struct load *load)
@@ -47,12 +76,11 @@ static void refuse(struct op *op, int code)
 	struct load *load = op->load;
 
 	if (code == -EAGAIN) {
-		op->next = op->client->blocked;
-		op->client->blocked = op;
+		push(&op->client->blocked, op);
 		return;
 	}
 	load->tally.errors[rpcdp_status_from_errno(code)]++;
-	if (--load->in_flight == 0 && (load->resting == NULL || !load->running))
+	if (--load->in_flight == 0 && (load->resting.first == NULL || !load->running))
 		load_end(load);
 }
 
@@ -62,6 +90,8 @@ static inline void submit(struct load *load, struct op *op)
 
 	if (load->feeder != NULL)
 		feeder_push(load->feeder, op);
+	else if (op->client->blocked.first != NULL)
+		result = -EAGAIN;
 	else
 		result = rpcdp_call(op->client->conn, &op->call);
 	if (result < 0)
@@ -86,17 +116,15 @@ static void start_due(void *context)
 	struct load *load = context;
 	uint64_t now = rpcdp_worker_now(load->worker);
 
-	while (load->running && load->resting != NULL) {
+	while (load->running && load->resting.first != NULL) {
 		uint64_t due = load->interval > 0 ? next_due(load) : now;
-		struct op *op = load->resting;
+		struct op *op;
 
 		if (due > now) {
 			rpcdp_task_schedule(load->pacer, due);
 			return;
 		}
-		load->resting = op->next;
-		if (load->resting == NULL)
-			load->resting_end = &load->resting;
+		op = pop(&load->resting);
 		if (!op->client->closed)
 			start(load, op, due);
 	}
@@ -104,11 +132,9 @@ static void start_due(void *context)
 
 static void rest(struct load *load, struct op *op)
 {
-	if (load->resting == NULL && load->running)
+	if (load->resting.first == NULL && load->running)
 		rpcdp_task_schedule(load->pacer, 0);
-	op->next = NULL;
-	*load->resting_end = op;
-	load->resting_end = &op->next;
+	push(&load->resting, op);
 }
 
 static void op_done(struct rpcdp_result *result, void *context)
@@ -143,23 +169,26 @@ void load_add_op(struct load *load, struct op *op)
 
 void load_retry_blocked(struct client *client)
 {
-	struct op *op = client->blocked, *next;
+	int result;
 
-	for (client->blocked = NULL; op != NULL; op = next) {
-		next = op->next;
-		submit(client->load, op);
+	while (client->blocked.first != NULL &&
+	       (result = rpcdp_call(client->conn, &client->blocked.first->call)) != -EAGAIN) {
+		struct op *op = pop(&client->blocked);
+
+		if (result < 0)
+			refuse(op, result);
 	}
 }
 
-/* Errors still count, so a run cannot hide them in its warm-up. */
-static void end_warmup(struct load *load, uint64_t now)
+/* Gives the operations in flight a moment, and then says why the program has not ended. */
+static void settle(struct load *load, uint64_t now)
 {
-	struct tally *tally = &load->tally;
-
-	tally->sent -= tally->completed;
-	tally->completed = tally->bytes = 0;
-	memset(&tally->latency, 0, sizeof(tally->latency));
-	tally->start = now;
+	if (!load->running && atomic_load(&load->run->interrupted) &&
+	    !atomic_exchange(&load->run->said_waiting, true))
+		cli_say("waiting for operations in flight; another signal cuts them off");
+	load_end(load);
+	if (!load->finished)
+		rpcdp_task_schedule(load->clock, now + SETTLE_CHECK_NS);
 }
 
 static void watch_clock(void *context)
@@ -177,7 +206,7 @@ static void watch_clock(void *context)
 							 ? next
 							 : now + INTERRUPT_CHECK_NS);
 	else if (!load->finished)
-		load_end(load);
+		settle(load, now);
 	else if (atomic_fetch_sub(&load->run->unfinished, 1) == 1)
 		rpcdp_runtime_stop(load->run->runtime);
 }

@@ -17,7 +17,12 @@ struct run {
 	unsigned int load_count;
 	uint8_t *source;
 	atomic_uint unopened, unfinished;
-	atomic_bool interrupted, never_started, lost_connection;
+	atomic_bool interrupted, never_started, lost_connection, said_waiting;
+};
+
+/* Oldest first. Zeroed, it is empty. */
+struct op_queue {
+	struct op *first, *last;
 };
 
 struct client {
@@ -26,8 +31,8 @@ struct client {
 	bool is_idle, opened, closed;
 	const uint8_t *source;
 	struct op *ops;
-	/* Its operations that were told to try again. */
-	struct op *blocked;
+	/* Its operations that wait for room in the library's queue. */
+	struct op_queue blocked;
 };
 
 struct load {
@@ -38,11 +43,11 @@ struct load {
 	bool running, varies, finished;
 	/* Operations that it may yet start, has started, and has in flight. */
 	uint64_t quota, serial, in_flight;
-	/* Those that are not in flight, oldest first. */
-	struct op *resting, **resting_end;
+	/* Those that are not in flight. */
+	struct op_queue resting;
 
-	/* With a rate: the time between operations, and when the first was due. */
-	double interval;
+	/* With a rate: the time between operations, and from `began` to the first. */
+	double interval, stagger;
 	uint64_t began;
 	struct rpcdp_task *pacer, *clock;
 	struct feeder *feeder;

@@ -8,14 +8,23 @@
 #include "common/launch.h"
 #include "gen/load.h"
 
+#define SAME_SIGNAL_NS (100 * RPCDP_NS_PER_MS)
+
 static struct run run;
 
-/* The first signal ends the run in good order, with a result. */
+/* The first signal ends the run in good order, and the next at once. */
 static void interrupt(int signal_number)
 {
+	static _Atomic uint64_t first;
+
 	(void)signal_number;
-	if (atomic_exchange(&run.interrupted, true) || atomic_load(&run.unopened) > 0)
-		rpcdp_runtime_stop(run.runtime);
+	if (!atomic_exchange(&run.interrupted, true))
+		first = rpcdp_now();
+	/* timeout(1) sends its signal twice in a row. */
+	if (rpcdp_now() - first < SAME_SIGNAL_NS && atomic_load(&run.unopened) == 0)
+		return;
+	rpcdp_runtime_stop(run.runtime);
+	rpcdp_runtime_stop(run.runtime);
 }
 
 static uint64_t share_of(uint64_t total, unsigned int index)
@@ -23,8 +32,18 @@ static uint64_t share_of(uint64_t total, unsigned int index)
 	return total / run.load_count + (index < total % run.load_count);
 }
 
+/* The operations that go with the first @connections, as the rate does. */
+static uint64_t count_for(const struct workload *work, uint64_t connections)
+{
+	uint64_t odd = work->count % work->connections;
+
+	return work->count / work->connections * connections +
+	       (connections < odd ? connections : odd);
+}
+
 static int deal_out(const struct workload *work, struct rpcdp_error *error)
 {
+	unsigned int dealt = 0;
 	int result = 0;
 
 	for (unsigned int i = 0; i < run.load_count && result == 0; i++) {
@@ -34,10 +53,16 @@ static int deal_out(const struct workload *work, struct rpcdp_error *error)
 		load->run = &run;
 		load->work = *work;
 		load->worker = rpcdp_runtime_worker(run.runtime, i);
-		load->quota = work->count != NO_LIMIT ? share_of(work->count, i) : NO_LIMIT;
-		if (work->rate > 0)
-			load->interval = (double)RPCDP_NS_PER_S * work->connections /
-					 ((double)work->rate * busy);
+		load->quota = work->count != NO_LIMIT
+				      ? count_for(work, dealt + busy) - count_for(work, dealt)
+				      : NO_LIMIT;
+		dealt += busy;
+		if (work->rate > 0) {
+			double gap = (double)RPCDP_NS_PER_S / (double)work->rate;
+
+			load->interval = gap * work->connections / busy;
+			load->stagger = gap * i;
+		}
 		result = clients_connect(load, busy,
 					 (unsigned int)share_of(work->idle_connections, i), error);
 	}

@@ -96,8 +96,8 @@ static void print_text(const struct tally *tally, const struct workload *work)
 	print_scaled(per_second(tally, tally->completed), rates);
 	printf(", ");
 	print_scaled(per_second(tally, tally->bytes), speeds);
-	printf("\nlatency   ");
-	for (size_t i = 0; i < QUANTILES; i++) {
+	printf("\nlatency   %s", tally->completed == 0 ? "  none" : "");
+	for (size_t i = 0; i < QUANTILES && tally->completed > 0; i++) {
 		printf("  %s ", quantiles[i].name);
 		print_scaled((double)histogram_quantile(&tally->latency, quantiles[i].fraction),
 			     times);

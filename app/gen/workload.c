@@ -25,7 +25,7 @@ static const struct cli_option options[] = {
 	{"rate", "N",
 	 "operations a second in all; latency then counts from when\n"
 	 "each was due (as fast as possible)"},
-	{"warmup", "T", "run for this long before measuring (0)"},
+	{"warmup", "T", "run for this long before measuring; not with --count (0)"},
 	{"linger", "T", "keep the connections open for this long afterwards (0)"},
 	{"timeout", "T", "the longest that one operation may take (10s)"},
 	{"program", "N", "the RPC program (the test service, 0x20004450)"},

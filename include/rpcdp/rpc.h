@@ -32,7 +32,8 @@ enum rpcdp_status {
 	RPCDP_OUTCOME_UNKNOWN,
 	/** There was no link, and the call was never sent. */
 	RPCDP_NOT_CONNECTED,
-	/** The call passes a size limit and was never sent, or its results do not fit. */
+	/** The call passes a size limit and was never sent, or there is no memory for its results.
+	 */
 	RPCDP_TOO_LARGE,
 	/** Memory, or a remote key, was not to be had. The call was never sent. */
 	RPCDP_NO_MEMORY,

@@ -33,6 +33,8 @@ struct rpcdp_result {
 	/** The call's sinks that have not been read yet. */
 	struct rpcdp_sink *sinks;
 	unsigned int sink_count;
+	/** The library's own: what rpcdp_result_release() frees. */
+	void *copy;
 };
 
 /** Runs on the worker. @p result and its bytes are lent until it returns. It may make calls. */
@@ -100,12 +102,15 @@ RPCDP_API int rpcdp_call_burst(rpcdp_conn_t conn, const struct rpcdp_call *calls
 			       unsigned int count);
 
 /**
- * Makes a call and waits for its end; `done` is not used. The results are copied to @p memory,
- * whose @p size also stands in for a `max_results` of 0, and @p result reads them from there.
+ * Makes a call and waits for its end; `done` is not used. @p result then reads a copy of the
+ * results, until you give it to rpcdp_result_release().
  * Any thread. On the worker's owner it polls meanwhile, so there not from a callback.
  */
 RPCDP_API enum rpcdp_status rpcdp_call_wait(rpcdp_conn_t conn, const struct rpcdp_call *call,
-					    void *memory, size_t size, struct rpcdp_result *result);
+					    struct rpcdp_result *result);
+
+/** Frees what rpcdp_call_wait() left in @p result, whatever its status was. Any thread. */
+RPCDP_API void rpcdp_result_release(struct rpcdp_result *result);
 
 /**
  * Ends, as RPCDP_CANCELLED and in the worker's next turn, the calls made so far with this

@@ -3,28 +3,24 @@
 
 #include <stdio.h>
 
-#include <rpcdp/text.h>
-
 #include "core/error.h"
-
-#define DRIVERS_MAX 16
 
 static int find_driver(struct endpoint *endpoint, const char *url, struct rpcdp_error *error)
 {
-	const char *names[DRIVERS_MAX + 1] = {0}, *wanted = endpoint->address.driver;
-	char why[96];
+	const char *wanted = endpoint->address.driver;
+	char why[224], all[160] = "";
 
-	for (unsigned int i = 0; i < DRIVERS_MAX; i++) {
+	for (unsigned int i = 0;; i++) {
 		endpoint->driver =
 			drivers[i] != NULL ? drivers[i] : endpoint->transport->stream_driver;
-		names[i] = endpoint->driver->name;
-		if (strcmp(names[i], wanted) == 0)
+		if (strcmp(endpoint->driver->name, wanted) == 0)
 			return 0;
+		snprintf(all + strlen(all), sizeof(all) - strlen(all), "%s\"%s\"",
+			 i > 0 ? ", " : "", endpoint->driver->name);
 		if (drivers[i] == NULL)
 			break;
 	}
-	snprintf(why, sizeof(why), "this build has no driver \"%s\"; did you mean \"%s\"?", wanted,
-		 rpcdp_nearest_name(wanted, names));
+	snprintf(why, sizeof(why), "this build has no driver \"%s\", only %s", wanted, all);
 	return address_refuse(url, why, error);
 }
 

@@ -52,8 +52,10 @@ void inspect_conns(struct rpcdp *rpcdp,
 /* Copies the connections that lately ended badly, newest first, and returns their number. */
 unsigned int inspect_closes(struct rpcdp *rpcdp, struct recent_close closes[RECENT_CLOSES]);
 
-/* Visits the URL of each listener. Control thread only. */
-void inspect_listeners(struct rpcdp *rpcdp, void (*visit)(const char *url, void *context),
+/* Visits each listener. Control thread only. */
+void inspect_listeners(struct rpcdp *rpcdp,
+		       void (*visit)(const char *url, const struct settings *settings,
+				     void *context),
 		       void *context);
 
 #endif

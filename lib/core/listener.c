@@ -128,12 +128,14 @@ void listeners_free(struct rpcdp *rpcdp)
 	}
 }
 
-void inspect_listeners(struct rpcdp *rpcdp, void (*visit)(const char *url, void *context),
+void inspect_listeners(struct rpcdp *rpcdp,
+		       void (*visit)(const char *url, const struct settings *settings,
+				     void *context),
 		       void *context)
 {
 	struct rpcdp_listener *listener;
 
 	LIST_FOREACH(listener, &rpcdp->listeners, in_context)
 		if (listener->listening)
-			visit(listener->url, context);
+			visit(listener->url, &listener->endpoint->settings, context);
 }

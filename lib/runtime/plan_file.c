@@ -87,14 +87,19 @@ static int take_listener(json_t *item, const char *const *services,
 	static const char *const keys[] = {"url", "service", "options", NULL};
 	const char *url = json_string_value(json_object_get(item, "url")), *key;
 	json_t *options = json_object_get(item, "options"), *value;
+	const char *settings[SETTINGS_COUNT + 1];
 	char *whole = NULL;
 	size_t length;
 	FILE *out;
 	int result;
 
-	json_object_foreach(item, key, value)
+	settings_keys(NULL, settings);
+	json_object_foreach(item, key, value) {
+		if (check_key(key, settings, NULL) == 0)
+			return error_set(error, -EINVAL, "\"%s\" belongs inside \"options\"", key);
 		if (check_key(key, keys, error) < 0)
 			return -EINVAL;
+	}
 	if (url == NULL)
 		return error_set(error, -EINVAL,
 				 "give an object like {\"url\": \"rpc+shm://demo\"}");
@@ -119,10 +124,10 @@ static int take_listeners(json_t *array, const char *const *services,
 	size_t index;
 	json_t *item;
 
-	if (!json_is_array(array))
+	if (json_array_size(array) == 0)
 		return error_set(error, -EINVAL,
 				 "listeners: give a list like [{\"url\": \"rpc+shm://demo\"}]");
-	listeners->items = calloc(json_array_size(array) + 1, sizeof(*listeners->items));
+	listeners->items = calloc(json_array_size(array), sizeof(*listeners->items));
 	if (listeners->items == NULL)
 		return error_set_system(error, -ENOMEM, "listeners");
 	json_array_foreach(array, index, item)

@@ -138,7 +138,8 @@ int rpcdp_runtime_run(struct rpcdp_runtime *runtime)
 	result = drain(runtime);
 	while (launched > 0)
 		rpcdp_worker_stop(rpcdp->workers[--launched]);
-	/* EAL's own wait spins, which under real-time scheduling can keep the CPU from the lcore. */
+	/* EAL's own wait spins, which under real-time scheduling can keep the CPU from the lcore.
+	 */
 	RTE_LCORE_FOREACH_WORKER(lcore)
 		while (rte_eal_get_lcore_state(lcore) != WAIT)
 			rte_delay_us_sleep(STOP_CHECK_US);

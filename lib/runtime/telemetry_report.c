@@ -121,18 +121,26 @@ static void add_setting(const char *key, const char *value, void *object)
 	json_object_set_new(object, key, json_string(value));
 }
 
-static void add_listener(const char *url, void *array)
+/* With the options in which it differs from the process. */
+static void add_listener(const char *url, const struct settings *settings, void *report)
 {
-	json_array_insert_new(array, 0, json_pack("{so}", "url", text(url)));
+	json_t *options = json_object(), *value;
+	const char *key;
+
+	settings_each(settings, add_setting, options);
+	json_object_foreach(json_object_get(report, "settings"), key, value)
+		if (json_equal(value, json_object_get(options, key)))
+			json_object_del(options, key);
+	json_array_insert_new(json_object_get(report, "listeners"), 0,
+			      json_pack("{so so}", "url", text(url), "options", options));
 }
 
 static json_t *config(struct rpcdp *rpcdp)
 {
-	json_t *all = json_pack("{si}", "version", 1), *listeners = json_array();
+	json_t *all = json_pack("{s{} s[]}", "settings", "listeners");
 
-	settings_each(&rpcdp->settings, add_setting, all);
-	inspect_listeners(rpcdp, add_listener, listeners);
-	json_object_set_new(all, "listeners", listeners);
+	settings_each(&rpcdp->settings, add_setting, json_object_get(all, "settings"));
+	inspect_listeners(rpcdp, add_listener, all);
 	return all;
 }
 

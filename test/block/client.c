@@ -35,12 +35,32 @@ static struct rpcdp_call call_of(uint32_t procedure, const struct rpcdp_part *ar
 				   .arg_count = count, .timeout_ns = RPCDP_FOREVER};
 }
 
-static void call_and_wait(struct rpcdp_call call, void *results, size_t size)
+static void call_and_wait(struct rpcdp_call call, const void *expected)
 {
 	struct rpcdp_result result;
+	uint32_t length;
 
-	if (rpcdp_call_wait(conn, &call, results, size, &result) != RPCDP_OK)
+	if (rpcdp_call_wait(conn, &call, &result) != RPCDP_OK)
 		errx(1, "procedure %u: %s", call.procedure, rpcdp_status_text(result.status));
+	if (expected != NULL &&
+	    (rpcdp_result_get_direct(&result, &length) == NULL || length != call.sinks->size ||
+	     memcmp(call.sinks->data, expected, length) != 0))
+		errx(1, "blocks came back wrong");
+	rpcdp_result_release(&result);
+}
+
+/* Few blocks come inline, and many in a chunk. */
+static void read_back(uint32_t first, uint32_t count)
+{
+	static _Thread_local uint8_t data[EXTENT * BLOCK_SIZE];
+	const uint32_t words[] = {rpcdp_xdr_word(first), rpcdp_xdr_word(count)};
+	const struct rpcdp_part args = {words, sizeof(words), RPCDP_PART_ENCODED};
+	struct rpcdp_sink sink = {.data = data, .size = count * BLOCK_SIZE};
+	struct rpcdp_call call = call_of(BLOCK_READ, &args, 1);
+
+	call.sinks = &sink;
+	call.sink_count = 1;
+	call_and_wait(call, model[first]);
 }
 
 static void *write_extents(void *worker)
@@ -53,7 +73,8 @@ static void *write_extents(void *worker)
 			{&word, 4, RPCDP_PART_ENCODED},
 			{model[first], EXTENT * BLOCK_SIZE, RPCDP_PART_DIRECT}};
 
-		call_and_wait(call_of(BLOCK_WRITE, args, 2), NULL, 0);
+		call_and_wait(call_of(BLOCK_WRITE, args, 2), NULL);
+		read_back(first, first / EXTENT % EXTENT + 1);
 	}
 	if (++finished == WRITERS)
 		rpcdp_worker_stop(worker);
@@ -124,7 +145,7 @@ int main(int argc, char **argv)
 		start_read(&reads[i]);
 	while (reads_ended < READS)
 		rpcdp_worker_wait(worker, RPCDP_FOREVER);
-	call_and_wait(call_of(BLOCK_RELEASE, NULL, 0), NULL, 0);
+	call_and_wait(call_of(BLOCK_RELEASE, NULL, 0), NULL);
 	while (!hold_ended)
 		rpcdp_worker_wait(worker, RPCDP_FOREVER);
 	rpcdp_destroy(rpcdp);

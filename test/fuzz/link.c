@@ -20,6 +20,7 @@
 
 #define RECEIVE_SIZE (32 * KIB)
 #define INPUT_MAX (64 * KIB)
+#define TURNS_MAX 100
 
 enum wire { IWARP, RECORDS, SHM, WIRES };
 
@@ -64,7 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	endpoint = rpc_endpoint_create(worker->rpcdp, urls[data[0] % WIRES], &service, NULL);
 	REQUIRE(conn_create(worker, endpoint, qp, NULL, &conn, NULL) == 0);
 	endpoint_drop(endpoint);
-	while (rpcdp_worker_poll(worker) > 0)
+	/* A few bytes can claim a frame of a million empty messages. */
+	for (unsigned int turn = 0; turn < TURNS_MAX && rpcdp_worker_poll(worker) > 0; turn++)
 		continue;
 	conns_abort(worker);
 	close(fds[1]);

@@ -25,7 +25,8 @@ static void try(rpcdp_conn_t conn, const char *what, struct rpcdp_call call)
 
 	call.program = NFS_PROGRAM;
 	call.version = 4;
-	rpcdp_call_wait(conn, &call, NULL, 0, &result);
+	rpcdp_call_wait(conn, &call, &result);
+	rpcdp_result_release(&result);
 	printf("%s: %s, long calls %" PRIu64 ", invalidations %" PRIu64 "\n", what,
 	       rpcdp_status_name(result.status), counters->long_calls - long_calls,
 	       counters->remote_invalidations - invalidations);

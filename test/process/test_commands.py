@@ -27,6 +27,7 @@ def test_help_and_version(build, processes, command):
     ("app -l 0,1000 --", "CPU 1000"),
     ("app -l 0,1 -- --cpus 0", "named twice"),
     ("app -l 0 --", "one more"),
+    ("app --listen rpc://x -- --check-config", "after the lone --"),
     ("app --poll sometimes", "adaptive"),
     ("app --service tset", "'test'"),
     ("app --config /nonexistent.json", "/nonexistent.json: cannot read"),
@@ -83,7 +84,9 @@ def test_a_flag_overrides_the_file_and_a_listener_has_its_own_options(start_app,
         "version": 1, "credits": 7, "poll": "always", "bulk_memory": "64m", "cpus": [0, 1],
         "listeners": [{"url": new_url(), "options": {"credits": 3}}]}))
     app = start_app(config=path, poll="adaptive")
-    config = app.telemetry("/rpcdp/config")
+    report = app.telemetry("/rpcdp/config")
+    assert report["listeners"][0]["options"] == {"credits": "3", "inline_threshold": "32KiB"}
+    config = report["settings"]
     assert (config["poll"], config["credits"], config["bulk_memory"]) == ("adaptive", "7", "64MiB")
     assert [worker["cpu"] for worker in app.telemetry("/rpcdp/workers")["workers"]] == [0, 1]
     start_gen(app.url, count=100, linger=60)
@@ -159,6 +162,27 @@ def test_with_a_rate_latency_counts_from_when_a_call_was_due(start_app, start_ge
     result = client.wait().json()
     # Only one call was in flight during the stop, but a third of them were due.
     assert result["latency_ns"]["p99"] > 400e6 and result["seconds"] > 1.49
+
+
+def test_a_rate_holds_when_workers_have_unequal_shares(start_app, gen, new_url):
+    result = gen(start_app(new_url()).url, rate=200, count=300, cpus="0,1", connections=3)
+    assert 1.45 < result["seconds"] < 2.2
+
+
+def test_a_window_beyond_the_queue_starves_no_operation(start_app, gen, new_url):
+    result = gen(start_app(new_url()).url, window=5000, duration=2)
+    assert result["latency_ns"]["max"] < 1.9e9
+
+
+def test_a_second_signal_cuts_off_what_is_in_flight(start_app, start_gen, new_url):
+    app = start_app(new_url())
+    client = start_gen(app.url, duration=600, timeout=600)
+    wait_until(lambda: app.telemetry()["replies_sent"], "the first reply")
+    app.send_signal(signal.SIGSTOP)
+    time.sleep(0.2)
+    client.send_signal(signal.SIGINT)
+    client.wait_for_output("another signal", "stderr")
+    assert client.stop(1, timeout=4).json()["errors"] == 64
 
 
 def test_rejections_are_reported_by_cause(start_app, start_gen, new_url):

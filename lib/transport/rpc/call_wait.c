@@ -11,8 +11,6 @@
 
 struct blocked_call {
 	struct waiter waiter;
-	void *memory;
-	size_t size;
 	struct rpcdp_result *result;
 };
 
@@ -20,12 +18,16 @@ static void keep_result(struct rpcdp_result *result, void *context)
 {
 	struct blocked_call *blocked = context;
 
-	if (result->status == RPCDP_OK && result->xdr.left > blocked->size) {
+	void *copy = result->status == RPCDP_OK ? malloc(result->xdr.left + 1) : NULL;
+
+	if (result->status == RPCDP_OK && copy == NULL) {
 		blocked->result->status = RPCDP_TOO_LARGE;
 	} else {
 		*blocked->result = *result;
-		copy_bytes(blocked->memory, result->xdr.next, result->xdr.left);
-		blocked->result->xdr.next = blocked->memory;
+		blocked->result->copy = copy;
+		if (copy != NULL)
+			blocked->result->xdr.next =
+				memcpy(copy, result->xdr.next, result->xdr.left);
 	}
 	waiter_wake(&blocked->waiter);
 }
@@ -51,18 +53,17 @@ static int submit(rpcdp_conn_t conn, const struct rpcdp_call *call, struct waite
 	return result;
 }
 
-enum rpcdp_status rpcdp_call_wait(rpcdp_conn_t conn, const struct rpcdp_call *call, void *memory,
-				  size_t size, struct rpcdp_result *result)
+enum rpcdp_status rpcdp_call_wait(rpcdp_conn_t conn, const struct rpcdp_call *call,
+				  struct rpcdp_result *result)
 {
-	struct blocked_call blocked = {.memory = memory, .size = size, .result = result};
+	struct blocked_call blocked = {.result = result};
 	struct rpcdp_call own = *call;
 	int submitted;
 
 	*result = (struct rpcdp_result){.xdr.failed = true};
 	own.done = keep_result;
 	own.context = &blocked;
-	if (own.max_results == 0)
-		own.max_results = (uint32_t)RTE_MIN(size, UINT32_MAX);
+
 	if (conn.slot == NULL)
 		submitted = -ENOTCONN;
 	else if (!waiter_init(&blocked.waiter, &conn.slot->worker->loop))
@@ -74,4 +75,11 @@ enum rpcdp_status rpcdp_call_wait(rpcdp_conn_t conn, const struct rpcdp_call *ca
 	else
 		result->status = rpcdp_status_from_errno(submitted);
 	return result->status;
+}
+
+void rpcdp_result_release(struct rpcdp_result *result)
+{
+	free(result->copy);
+	result->copy = NULL;
+	result->xdr = (struct rpcdp_xdr){.failed = true};
 }

@@ -140,8 +140,13 @@ void request_dispatch(struct rpcdp_request *request, struct rpcdp_xdr message,
 		rejection = find_procedure(rpc, &call, &procedure);
 	if (rejection.status == RPCDP_OK && pulled != NULL &&
 	    !are_chunks_eligible(&request->chunks, procedure.eligible_argument, message,
-				 (size_t)(message.next - pulled)))
+				 (size_t)(message.next - pulled))) {
+		log_line(&rpc->conn.worker->rpcdp->log, RPCDP_LOG_WARNING,
+			 "%s sent procedure %u a Read chunk that its eligible_argument does not "
+			 "allow",
+			 rpc->conn.qp->peer_name, call.procedure);
 		rejection.status = RPCDP_GARBAGE_ARGS;
+	}
 
 	if (rejection.status != RPCDP_OK)
 		request_refuse(request, rejection);
