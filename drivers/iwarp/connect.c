@@ -78,8 +78,9 @@ static int make_qp(const struct handshake *handshake, const struct mpa_frame *pe
 	if (iwarp == NULL)
 		return error_set_system(error, -ENOMEM, "cannot make a connection");
 	iwarp->uses_crc = setup->settings->crc || peer->crc;
-	iwarp->may_send = handshake->dialled;
 	*qp = &iwarp->soft.qp;
+	/* RFC 5044 section 7.1.2: a responder sends nothing until it has received an FPDU. */
+	(*qp)->must_stay_silent = !handshake->dialled;
 	(*qp)->read_depth = RTE_MIN(setup->read_depth, (unsigned int)peer->ird);
 	(*qp)->private_length = peer->private_length;
 	memcpy((*qp)->private_data, peer->private_data, peer->private_length);

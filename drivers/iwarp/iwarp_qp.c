@@ -8,8 +8,8 @@
 
 static bool can_transmit(struct iwarp_qp *iwarp)
 {
-	return iwarp->may_send && iwarp->stream.unsent == NULL && !iwarp->stream.shut_down &&
-	       soft_qp_next(&iwarp->soft) != NULL;
+	return !iwarp->soft.qp.must_stay_silent && iwarp->stream.unsent == NULL &&
+	       !iwarp->stream.shut_down && soft_qp_next(&iwarp->soft) != NULL;
 }
 
 static int poll_qp(struct qp *qp, struct qp_event *events)

@@ -24,8 +24,7 @@ struct iwarp_qp {
 	struct soft_qp soft;
 	struct stream stream;
 	bool uses_crc;
-	/* RFC 5044 section 7.1.2: a responder sends nothing until it has received an FPDU. */
-	bool may_send;
+
 	bool heard_from_peer;
 	struct timer nudge;
 	uint64_t nudge_delay;

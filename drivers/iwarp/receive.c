@@ -20,6 +20,12 @@ static bool terminate(struct iwarp_qp *iwarp, enum terminate_cause cause,
 	return false;
 }
 
+static void hear_from_peer(struct iwarp_qp *iwarp)
+{
+	iwarp->heard_from_peer = true;
+	iwarp->soft.qp.must_stay_silent = false;
+}
+
 static bool crc_matches(const struct iwarp_qp *iwarp, uint32_t crc, const uint8_t *field)
 {
 	crc = iwarp_crc_field(crc);
@@ -82,7 +88,7 @@ static bool place(struct iwarp_qp *iwarp)
 		return terminate(iwarp, TERMINATE_BAD_CRC, NULL);
 	stream->start += padding + FPDU_CRC_SIZE;
 	placement->active = false;
-	iwarp->may_send = iwarp->heard_from_peer = true;
+	hear_from_peer(iwarp);
 	if (segment->opcode == RDMAP_READ_RESPONSE && segment->last)
 		soft_qp_response_placed(&iwarp->soft, 0, true);
 	return true;
@@ -177,7 +183,7 @@ static bool take_untagged(struct iwarp_qp *iwarp, const struct ddp_segment *segm
 	if (unlikely(!crc_matches(iwarp, iwarp_crc(iwarp, CRC_START, fpdu, summed), fpdu + summed)))
 		return terminate(iwarp, TERMINATE_BAD_CRC, NULL);
 	iwarp->stream.start += size;
-	iwarp->may_send = iwarp->heard_from_peer = true;
+	hear_from_peer(iwarp);
 	if (unlikely(segment->queue == DDP_QUEUE_TERMINATE)) {
 		take_terminate(iwarp, segment, fpdu + HEADER_MAX);
 		return false;

@@ -93,7 +93,7 @@ bool iwarp_extend_lane(struct qp *qp, uint32_t length)
 	uint32_t largest = largest_payload(iwarp, false);
 	size_t room;
 
-	if (length > largest || !iwarp->may_send)
+	if (length > largest || qp->must_stay_silent)
 		return false;
 	if (stream->outgoing != NULL &&
 	    qp_lane_span(qp, length) > (size_t)(stream->outgoing + STREAM_BLOCK - qp->lane))
@@ -239,7 +239,8 @@ static __rte_noinline void send_posted(struct iwarp_qp *iwarp)
 /*
  * Linux's siw sends its MPA reply a moment before it starts to watch the socket, and an FPDU that
  * comes in between lies unread until another follows. So while a responder has said nothing, it
- * gets a few empty Writes, which mean nothing to anyone (RFC 5041 section 5.2).
+ * gets a few empty Writes, which mean nothing to anyone (RFC 5041 section 5.2). They also let
+ * a responder speak to an initiator that has nothing to say.
  */
 static void nudge_peer(struct timer *timer)
 {
@@ -272,13 +273,12 @@ void iwarp_flush(struct qp *qp)
 {
 	struct iwarp_qp *iwarp = iwarp_of(qp);
 
-	if (unlikely(!iwarp->heard_from_peer) && iwarp->may_send && iwarp->nudge_delay == 0 &&
-	    (iwarp->stream.outgoing != NULL || iwarp->soft.waiting > 0))
+	if (unlikely(!iwarp->heard_from_peer) && !qp->must_stay_silent && iwarp->nudge_delay == 0)
 		start_nudging(iwarp);
 
 	if (iwarp->stream.outgoing != NULL)
 		send_lane(iwarp);
-	if (stream_push(&iwarp->stream) && iwarp->soft.waiting > 0 && iwarp->may_send)
+	if (stream_push(&iwarp->stream) && iwarp->soft.waiting > 0 && !qp->must_stay_silent)
 		send_posted(iwarp);
 }
 

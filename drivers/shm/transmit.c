@@ -143,6 +143,9 @@ static bool put_record(struct shm_qp *shm, unsigned int type,
 		return false;
 	to = qp_lane_take(qp, total);
 	memcpy(to - sizeof(word), &word, sizeof(word));
+	/* A large draft is a recycled block. */
+	if (total % 4 != 0)
+		memset(to + RTE_ALIGN_FLOOR(total, 4), 0, 4);
 	if (descriptor != NULL)
 		to = mempcpy(to, descriptor, sizeof(*descriptor));
 	if (length > 0)

@@ -64,7 +64,7 @@ RPCDP_API void rpcdp_conn_close(rpcdp_conn_t conn);
 /**
  * Zeroed, page-aligned memory that this connection sends from without a copy. The peer may be able
  * to read and change it at any time. It survives reconnects, and is freed after the `closed` event.
- * Owner only. NULL when such memory has taken a quarter of the bulk budget: use any other then.
+ * Owner only. NULL when such memory has taken an eighth of the bulk budget: use any other then.
  */
 RPCDP_API void *rpcdp_conn_alloc(rpcdp_conn_t conn, size_t size);
 

@@ -36,17 +36,19 @@ static void drop_link(struct conn *conn)
 	conn->transport->link_down(conn);
 }
 
-/* @cause is NULL for an orderly end. */
-static void finish(struct conn *conn, const struct rpcdp_error *cause)
+static void conclude(struct timer *timer)
 {
 	static const struct rpcdp_error closed_first = {-ECANCELED, "the connection was closed"};
+	struct conn *conn = OWNER_OF(timer, struct conn, step);
+	const struct rpcdp_error *cause = conn->cause.code != 0 ? &conn->cause : NULL;
 	struct rpcdp_worker *worker = conn->worker;
 	struct endpoint *endpoint = conn->endpoint;
 
-	conn->state = CONN_CLOSED;
-	dial_cancel(conn);
-	drop_link(conn);
-	conn->transport->give_up(conn);
+	/* What other threads have submitted is still in the mail, and must end first. */
+	if (atomic_load(&conn->handle.slot->backlog) != 0) {
+		timer_start(&worker->loop.timers, timer, worker->loop.now + 1);
+		return;
+	}
 	gauge_add(&worker->counters.connections_closed, 1);
 	if (endpoint->events.closed != NULL)
 		endpoint->events.closed(conn->handle, cause, conn->context);
@@ -61,6 +63,19 @@ static void finish(struct conn *conn, const struct rpcdp_error *cause)
 	worker_trim_soon(worker);
 	endpoint_drop(endpoint);
 	free(conn);
+}
+
+/* @cause is NULL for an orderly end. */
+static void finish(struct conn *conn, const struct rpcdp_error *cause)
+{
+	conn->state = CONN_CLOSED;
+	conn->cause = cause != NULL ? *cause : (struct rpcdp_error){0};
+	atomic_store(&conn->handle.slot->closing, true);
+	dial_cancel(conn);
+	drop_link(conn);
+	conn->transport->give_up(conn);
+	conn->step.fire = conclude;
+	conclude(&conn->step);
 }
 
 static void dial(struct timer *timer)
@@ -258,6 +273,7 @@ void conns_abort(struct rpcdp_worker *worker)
 			conn->qp->ops->flush(conn->qp);
 			conn->qp->ops->shutdown(conn->qp);
 		}
-		finish(conn, NULL);
+		if (conn->state != CONN_CLOSED)
+			finish(conn, NULL);
 	}
 }

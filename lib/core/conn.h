@@ -21,6 +21,8 @@ struct rpcdp_conn_slot {
 
 	/* Other threads write these. The backlog is what they and the owner have queued. */
 	_Alignas(RTE_CACHE_LINE_SIZE) atomic_uint backlog;
+	/* Add to the backlog, then look at this: `closed` waits until the backlog is empty. */
+	atomic_bool closing;
 	_Atomic uint64_t generation_to_close;
 	/* 1 more than the budget that a blocked sender wanted; 0 if none is blocked. */
 	atomic_size_t blocked;
@@ -75,8 +77,8 @@ struct conn {
 	struct qp *accepted;
 	struct conn_waiter *waiter;
 
-	/* What the last tick saw, and when that changed. */
-	uint64_t seen_progress, seen_since;
+	/* What the last tick saw; and since when a transfer has stood still, or 0. */
+	uint64_t seen_progress, seen_transferred, stalled_since;
 
 	/* Dials again, or takes the next step of an orderly end. */
 	struct timer step;

@@ -19,10 +19,8 @@ static inline void flush(struct conn *conn)
 	conn->flush_due = false;
 	conn->qp->ops->flush(conn->qp);
 	gauge_add(&conn->worker->counters.doorbells, 1);
-	if (unlikely(!conn->tick.running)) {
-		conn->seen_since = conn->worker->loop.now;
+	if (unlikely(!conn->tick.running))
 		start_ticking(conn);
-	}
 }
 
 static void flush_at_end_of_turn(struct job *job)
@@ -79,24 +77,34 @@ static void go_idle(struct conn *conn)
 	worker_trim_soon(conn->worker);
 }
 
+static void watch_for_stall(struct conn *conn, bool waits_for_peer)
+{
+	uint64_t now = conn->worker->loop.now;
+
+	if (!waits_for_peer)
+		conn->stalled_since = 0;
+	else if (conn->stalled_since == 0 || conn->qp->transferred != conn->seen_transferred)
+		conn->stalled_since = now;
+	else if (now - conn->stalled_since >= conn->endpoint->settings.stall_timeout)
+		conn_break(conn, -ETIMEDOUT,
+			   "the peer stalled a transfer for longer than stall_timeout");
+	conn->seen_transferred = conn->qp->transferred;
+}
+
 static void tick(struct timer *timer)
 {
 	struct conn *conn = OWNER_OF(timer, struct conn, tick);
-	unsigned int activity = conn->transport->activity(conn);
-	uint64_t now = conn->worker->loop.now, still_for = now - conn->seen_since;
+	const struct qp *qp = conn->qp;
+	bool transferring =
+		(conn->transport->activity(conn) & CONN_TRANSFERRING) || qp->receiving_bulk;
 
 	conn_slot_publish(conn);
-	if (conn->qp->progress != conn->seen_progress) {
-		conn->seen_progress = conn->qp->progress;
-		conn->seen_since = now;
-	} else if (activity & CONN_TRANSFERRING) {
-		if (still_for >= conn->endpoint->settings.stall_timeout)
-			conn_break(conn, -ETIMEDOUT,
-				   "the peer stalled a transfer for longer than stall_timeout");
-	} else {
+	watch_for_stall(conn, transferring && !(qp->must_stay_silent && conn->state == CONN_OPEN));
+	if (!transferring && qp->progress == conn->seen_progress) {
 		go_idle(conn);
 		return;
 	}
+	conn->seen_progress = qp->progress;
 	start_ticking(conn);
 }
 
@@ -120,7 +128,9 @@ int link_attach(struct conn *conn, struct qp *qp)
 		return result;
 	}
 	qp->home = (struct qp_home){&worker->loop, &conn->poller, &worker->pool,
-				    &worker->receive_queue, &conn->heap};
+				    conn->dialled ? &worker->reply_queue : &worker->receive_queue,
+				    &conn->heap};
+	conn->stalled_since = 0;
 	conn->qp = qp;
 	conn->poller.costly = qp->capabilities & QP_COSTLY_POLL;
 	conn->seen_progress = qp->progress;

@@ -6,6 +6,7 @@
 
 #include "core/conn.h"
 #include "core/error.h"
+#include "core/pipe.h"
 
 static void deliver_nudge(struct mail *mail)
 {
@@ -26,10 +27,23 @@ static void deliver_nudge(struct mail *mail)
 		conn->transport->blocked(conn, blocked - 1);
 }
 
+/* From a service worker it goes behind that worker's replies, which a close must not overtake. */
 static void nudge(struct rpcdp_conn_slot *slot)
 {
-	if (!atomic_exchange(&slot->nudged, true))
-		loop_post(&slot->worker->loop, &slot->nudge);
+	struct rpcdp *rpcdp = slot->worker->rpcdp;
+
+	if (atomic_exchange(&slot->nudged, true))
+		return;
+	for (unsigned int i = 0; i < rpcdp->worker_count; i++) {
+		struct rpcdp_worker *from = rpcdp->workers[i];
+
+		if (loop_is_mine(&from->loop) && from->loop.in_turn &&
+		    from->pipes[slot->worker->index] != NULL) {
+			pipe_send(from, slot->worker, &slot->nudge);
+			return;
+		}
+	}
+	loop_post(&slot->worker->loop, &slot->nudge);
 }
 
 /* With the lock held. */
@@ -57,6 +71,7 @@ static void occupy(struct rpcdp_conn_slot *slot, struct conn *conn)
 	struct rpcdp *rpcdp = conn->worker->rpcdp;
 
 	slot->conn = conn;
+	atomic_store(&slot->closing, false);
 	gauge_set(&slot->max_message, conn->endpoint->settings.max_message);
 	gauge_set(&slot->max_backlog, conn->endpoint->settings.max_queued_calls);
 	gauge_set(&slot->capabilities, conn->endpoint->driver->capabilities);

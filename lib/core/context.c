@@ -80,7 +80,8 @@ struct rpcdp *context_create(const struct rpcdp_config *config, struct rpcdp_err
 	log_init(&rpcdp->log, config);
 	budget_init(&rpcdp->receive_budget, config->settings.bulk_memory / 2);
 	budget_init(&rpcdp->send_budget, config->settings.bulk_memory / 4);
-	budget_init(&rpcdp->conn_budget, config->settings.bulk_memory / 4);
+	budget_init(&rpcdp->reply_budget, config->settings.bulk_memory / 8);
+	budget_init(&rpcdp->conn_budget, config->settings.bulk_memory / 8);
 	regions_init(&rpcdp->regions);
 	pthread_mutex_init(&rpcdp->lock, NULL);
 	return rpcdp;
@@ -154,6 +155,7 @@ void rpcdp_destroy(struct rpcdp *rpcdp)
 	regions_fini(&rpcdp->regions);
 	budget_fini(&rpcdp->receive_budget);
 	budget_fini(&rpcdp->send_budget);
+	budget_fini(&rpcdp->reply_budget);
 	budget_fini(&rpcdp->conn_budget);
 	pthread_mutex_destroy(&rpcdp->lock);
 	free(rpcdp);

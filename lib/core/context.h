@@ -16,7 +16,7 @@ struct rpcdp_worker {
 	struct loop loop;
 	struct pool pool;
 	struct counters counters;
-	struct budget_queue receive_queue, send_queue;
+	struct budget_queue receive_queue, send_queue, reply_queue;
 	struct rpcdp *rpcdp;
 	unsigned int index;
 	enum rpcdp_worker_role role;
@@ -50,10 +50,11 @@ struct rpcdp {
 	struct settings settings;
 	struct log log;
 	/*
-	 * Half of "bulk_memory" is for what peers start, a quarter for what we start, and a quarter
-	 * for rpcdp_conn_alloc(). Were they one, a handler that makes calls could wait for itself.
+	 * Half of "bulk_memory" is for what peers start, a quarter for what we start, an eighth for
+	 * replies as they arrive on streams, and an eighth for rpcdp_conn_alloc(). Were they one, a
+	 * handler that makes calls could wait for itself.
 	 */
-	struct budget receive_budget, send_budget, conn_budget;
+	struct budget receive_budget, send_budget, reply_budget, conn_budget;
 	struct regions regions;
 	uint64_t started;
 
@@ -81,6 +82,12 @@ struct rpcdp {
 
 /* rpcdp_create() without the thread: the caller owns `control.loop` and must run it. */
 struct rpcdp *context_create(const struct rpcdp_config *config, struct rpcdp_error *error);
+
+static inline size_t context_bulk_memory_used(const struct rpcdp *rpcdp)
+{
+	return rpcdp->receive_budget.used + rpcdp->send_budget.used + rpcdp->reply_budget.used +
+	       rpcdp->conn_budget.used;
+}
 
 /* Gives the pool's spare memory back in a moment. Owner only. */
 void worker_trim_soon(struct rpcdp_worker *worker);

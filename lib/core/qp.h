@@ -151,8 +151,12 @@ struct qp {
 	uint32_t lane_head, lane_tail;
 
 	const struct qp_ops *ops;
-	/* Grows whenever bytes move, so that bulk transfers show as work, and stalls show. */
+	/* Grows whenever bytes move, so that bulk transfers show as work. */
 	uint64_t progress;
+	/* Grows only with the transfers that this end waits for, so that stalls show. */
+	uint64_t transferred;
+	/* A message holds budget while it arrives; and posted work may not be sent yet. */
+	bool receiving_bulk, must_stay_silent;
 	unsigned int burst;
 	/* While the transport sets this, poll() and arm() ignore what the peer has sent. */
 	bool receive_paused;

@@ -172,6 +172,8 @@ void soft_qp_advance(struct soft_qp *soft, struct qp_work *work, uint32_t length
 	struct work_queue *queue = queue_of(soft, work);
 
 	soft->turn = (soft->turn + 1) % TURNS;
+	/* While a Read is out, nothing but its answer is a sign of life. */
+	soft->qp.transferred += soft->reads_out == 0 && work->opcode != SOFT_READ_RESPONSE;
 	if (work->opcode == QP_READ) {
 		soft->reads_out++;
 	} else {
@@ -276,6 +278,7 @@ void soft_qp_response_placed(struct soft_qp *soft, uint32_t length, bool last)
 	struct qp_work *work = soft_qp_oldest_read(soft);
 
 	work->moved += length;
+	soft->qp.transferred += length + last;
 	if (!last)
 		return;
 	if (work->moved != work->length) {

@@ -170,7 +170,11 @@ static void keep_unsent(struct stream *stream, const struct iovec *pieces, unsig
 
 void stream_send(struct stream *stream, struct iovec *pieces, unsigned int count)
 {
-	size_t sent = stream->unsent == NULL ? try_send(stream, pieces, count) : 0;
+	size_t sent;
+
+	if (stream->shutdown_wanted)
+		return;
+	sent = stream->unsent == NULL ? try_send(stream, pieces, count) : 0;
 
 	for (; count > 0 && sent >= pieces->iov_len; count--)
 		sent -= pieces++->iov_len;

@@ -75,6 +75,7 @@ struct rpcdp_worker *rpcdp_worker_create(struct rpcdp *rpcdp, enum rpcdp_worker_
 	pool_init(&worker->pool, rpcdp->settings.bulk_memory / CACHE_SHARE, &worker->counters);
 	budget_queue_init(&worker->receive_queue, &rpcdp->receive_budget, &worker->loop);
 	budget_queue_init(&worker->send_queue, &rpcdp->send_budget, &worker->loop);
+	budget_queue_init(&worker->reply_queue, &rpcdp->reply_budget, &worker->loop);
 	if (!enlist(rpcdp, worker)) {
 		error_set(error, -EINVAL, "a context has at most %d workers", WORKERS_MAX);
 		worker_destroy(worker);

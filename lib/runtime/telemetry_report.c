@@ -45,8 +45,7 @@ static json_t *stats(struct rpcdp *rpcdp)
 				"uptime_s", seconds_since(rpcdp->started));
 
 	add_number(all, "connections", rpcdp_conn_count(rpcdp));
-	add_number(all, "bulk_memory_used",
-		   rpcdp->receive_budget.used + rpcdp->send_budget.used + rpcdp->conn_budget.used);
+	add_number(all, "bulk_memory_used", context_bulk_memory_used(rpcdp));
 	add_number(all, "registered_bytes", gauge_get(&rpcdp->regions.bytes));
 	add_counters(all, &rpcdp->control.counters);
 	for (unsigned int i = 0; i < rpcdp->worker_count; i++)

@@ -70,6 +70,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		continue;
 	conns_abort(worker);
 	close(fds[1]);
-	REQUIRE(worker->rpcdp->receive_budget.used + worker->rpcdp->conn_budget.used == 0);
+	REQUIRE(context_bulk_memory_used(worker->rpcdp) == 0);
 	return 0;
 }

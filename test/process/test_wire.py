@@ -115,6 +115,22 @@ def test_tcp_records_may_come_in_fragments(start_app, new_url):
         assert peer.has_ended()
 
 
+def test_a_tcp_record_that_never_ends_gives_its_memory_back(start_app, gen, new_url):
+    app = start_app(new_url("tcp"), set=["stall_timeout=500ms", "bulk_memory=32M"])
+    with Peer(app.url) as holder, Peer(app.url) as waiter:
+        for peer in holder, waiter:
+            peer.send(words(0x81000000))
+        assert app.cpu_share(0.4) < 0.3
+        assert holder.has_ended() and waiter.has_ended()
+    assert gen(app.url, size="1M", count=4)["completed"] == 4
+
+
+def test_a_flood_of_tcp_calls_does_not_block_reverse_replies(start_app, gen, new_url):
+    result = gen(start_app(new_url("tcp")).url + "?credits=2000", status=1, op="callback",
+                 window=2000, count=2000)
+    assert result["completed"] > 500 and list(result["errors_by_cause"]) == ["system_err"]
+
+
 def test_ipv6_and_host_names_work(start_app, gen):
     app = start_app("rpc+iwarp://[::1]:0", "rpc+iwarp://127.0.0.1:0")
     for url in app.urls[0], app.urls[1].replace("127.0.0.1", "localhost"):

@@ -15,6 +15,7 @@ enum procedure { HOLD = 1, FORGET, WHO, SKIP, LEND };
 struct scene {
 	struct rig *rig;
 	rpcdp_conn_t conn;
+	struct rpcdp_task *task;
 	struct rpcdp_request *held[HELD_MAX];
 	struct rpcdp_xdr held_args[HELD_MAX];
 	unsigned int held_count, released, opened, lost, closed, writable;
@@ -203,6 +204,49 @@ RPC_TEST(handles_and_requests_outlive_their_connection)
 	rpcdp_conn_close(served);
 	scene->conn = reused;
 	CHECK_EQUAL(call(scene, made), RPCDP_OK);
+	rig_destroy(scene->rig);
+}
+
+static void expect_still_open(struct rpcdp_result *result __rte_unused, void *context)
+{
+	struct scene *scene = context;
+
+	CHECK_EQUAL(scene->closed, 0);
+	scene->released++;
+}
+
+static void *call_from_thread(void *context)
+{
+	struct rpcdp_call made = test_call(0, NULL, 0);
+
+	made.done = expect_still_open;
+	made.context = context;
+	((struct scene *)context)->writable +=
+		rpcdp_call(((struct scene *)context)->conn, &made) == 0;
+	return NULL;
+}
+
+/* In every turn, after the mail has been read, another thread makes a call. */
+static void race_a_call(void *context)
+{
+	struct scene *scene = context;
+	pthread_t thread;
+
+	CHECK_EQUAL(pthread_create(&thread, NULL, call_from_thread, scene), 0);
+	pthread_join(thread, NULL);
+	if (scene->closed == 0)
+		rpcdp_task_schedule(scene->task, 0);
+}
+
+RPC_TEST(closed_comes_after_the_calls_of_other_threads)
+{
+	struct scene *scene = set_scene(driver, NULL);
+
+	scene->task = rpcdp_task_create(scene->rig->worker, race_a_call, scene);
+	rpcdp_task_schedule(scene->task, 0);
+	rpcdp_conn_close(scene->conn);
+	RIG_RUN_UNTIL(scene->rig, scene->closed > 0);
+	CHECK(scene->released > 0 && scene->released == scene->writable);
 	rig_destroy(scene->rig);
 }
 

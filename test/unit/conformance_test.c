@@ -128,6 +128,41 @@ RDMA_TEST(sends_of_any_length_arrive_whole_and_in_order)
 	link_down(link);
 }
 
+RDMA_TEST(the_server_may_be_the_first_with_something_to_say)
+{
+	struct link link = {.rig = rig_create(driver, NULL)};
+
+	link.server = raw_listen(link.rig, "");
+	link.client = raw_dial(link.rig, "");
+	raw_await_link(link.client);
+	raw_await_link(link.server);
+	link.client->qp->ops->flush(link.client->qp);
+	raw_send(link.server, "hello", 5);
+	CHECK_EQUAL(raw_next(link.client).length, 5);
+	link_down(link);
+}
+
+RDMA_TEST(padding_is_zero_whatever_memory_was_used_before)
+{
+	const uint32_t length = 3001;
+	struct link link = link_up(driver);
+	struct qp_event events[QP_BURST_MAX];
+	struct qp *client = link.client->qp;
+
+	for (unsigned int i = 0; i < 200; i++) {
+		struct pool *pool = &link.rig->worker->pool;
+		uint64_t deadline = clock_now() + RIG_PATIENCE_NS;
+
+		pool_free(pool, memset(pool_alloc(pool, 4096), 0xfe, 4096), 4096);
+		raw_post(link.server,
+			 transfer(QP_SEND, test_alloc(length), length, (struct qp_key){0}));
+		while (client->ops->poll(client, events) == 0)
+			CHECK(clock_now() < deadline);
+		CHECK_EQUAL(get_be32(events[0].data + length - 1), 0);
+	}
+	link_down(link);
+}
+
 RDMA_TEST(a_send_above_the_receive_size_breaks_the_link)
 {
 	struct link link = link_up(driver);
@@ -303,6 +338,8 @@ RDMA_TEST(an_armed_end_is_woken_also_after_a_trim)
 	struct pollfd descriptor = {.fd = link.server->qp->fd, .events = POLLIN};
 
 	for (uint32_t round = 0; round < 20; round++) {
+		raw_send(link.server, "", 0);
+		raw_next(link.client);
 		RIG_RUN_UNTIL(link.rig,
 			      rig_turn(link.rig) == 0 && rpcdp_worker_arm(link.rig->worker));
 		link.client->qp->ops->trim(link.client->qp);

@@ -311,7 +311,12 @@ RDMA_TEST(a_peer_that_stalls_a_transfer_is_dropped)
 	raw_send_words(raw, WORDS(1, 1, 1, RDMA_MSG, 1, 44, SEGMENT(key, MIB), 0, 0, 0,
 				  CALL_HEADER(1, 1), MIB));
 	RIG_RUN_UNTIL(rig, rig->rpcdp->receive_budget.used > 0);
-	RIG_RUN_UNTIL(rig, rpcdp_conn_count(rig->rpcdp) == 0);
+	/* Other traffic is no excuse. */
+	for (unsigned int i = 0; rpcdp_conn_count(rig->rpcdp) > 0; i++) {
+		CHECK(i < 1000);
+		raw_send_words(raw, WORDS(PLAIN_HEADER(2, 1), CALL_HEADER(2, 0)));
+		rig_run_for(rig, 5);
+	}
 	CHECK_SAYS(rig->rpcdp->closes[0].cause.message, "stall_timeout");
 	raw_close(raw);
 	rig_destroy(rig);

@@ -33,8 +33,7 @@ void rig_destroy(struct rig *rig)
 
 	rpcdp_drain(rpcdp);
 	RIG_RUN_UNTIL(rig, rpcdp_conn_count(rpcdp) == 0 && rig_turn(rig) == 0);
-	CHECK_EQUAL(rpcdp->receive_budget.used + rpcdp->send_budget.used + rpcdp->conn_budget.used,
-		    0);
+	CHECK_EQUAL(context_bulk_memory_used(rpcdp), 0);
 	for (unsigned int i = 0; i < POOL_CLASSES; i++)
 		CHECK_EQUAL(rig->worker->pool.classes[i].in_use, 0);
 	rpcdp_destroy(rpcdp);

@@ -236,7 +236,8 @@ bool offer_withdraw(struct rpc_conn *rpc, struct call *call, bool all)
 	}
 	if (qp->error.code != 0)
 		conn_break(&rpc->conn, qp->error.code, qp->error.message);
-	return qp->error.code != -ECONNABORTED;
+	/* Without a reply, an earlier error may hide that the peer is still reading. */
+	return all ? qp->error.code != -ECONNABORTED : qp->error.code == 0;
 }
 
 /* A chunk fills in order, and no segment comes back longer than it went. */

@@ -211,7 +211,11 @@ static __rte_noinline int mail_calls(rpcdp_conn_t handle, const struct rpcdp_cal
 
 	if (!conn_handle_is_live(handle))
 		return -ENOTCONN;
-	for (room = queue_room(handle, count); taken < room; taken++) {
+	room = queue_room(handle, count);
+	atomic_fetch_add(&handle.slot->backlog, room);
+	if (atomic_load(&handle.slot->closing) || !conn_handle_is_live(handle))
+		result = -ENOTCONN;
+	for (; taken < room && result != -ENOTCONN; taken++) {
 		struct call *call;
 
 		result = capture(handle, NULL, &calls[taken], &call);
@@ -222,9 +226,10 @@ static __rte_noinline int mail_calls(rpcdp_conn_t handle, const struct rpcdp_cal
 		if (oldest == NULL)
 			oldest = newest;
 	}
+	if (taken < room)
+		atomic_fetch_sub(&handle.slot->backlog, room - taken);
 	if (taken == 0)
 		return result;
-	atomic_fetch_add_explicit(&handle.slot->backlog, taken, memory_order_relaxed);
 	loop_post_chain(&handle.slot->worker->loop, newest, oldest);
 	return (int)taken;
 }

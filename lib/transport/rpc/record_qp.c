@@ -91,7 +91,7 @@ static void drop_record(struct record_qp *records)
 		budget_give(home->budget->budget, records->cost);
 	records->record = NULL;
 	records->cost = records->gathered = 0;
-	records->lent = false;
+	records->lent = records->soft.qp.receiving_bulk = false;
 }
 
 static void budget_granted(struct budget_waiter *waiter)
@@ -131,11 +131,14 @@ static bool make_room(struct record_qp *records)
 		memcpy(grown->data, records->record->data, records->gathered);
 	buffer_put(qp->home.pool, records->record);
 	records->record = grown;
+	qp->receiving_bulk = true;
+	qp->progress++;
 	return true;
 }
 
 static void note_gathered(struct record_qp *records, uint32_t length)
 {
+	records->soft.qp.transferred += length;
 	records->gathered += length;
 	records->fragment_left -= length;
 }
@@ -244,7 +247,8 @@ static bool arm(struct qp *qp)
 	     !records->stream.shut_down))
 		return false;
 	return stream_is_quiet(&records->stream) ||
-	       (records->waiter.waiting && qp->error.code == 0 && !(qp->fd_events & EPOLLOUT));
+	       (records->waiter.waiting && qp->error.code == 0 &&
+		(records->stream.unsent == NULL || !(qp->fd_events & EPOLLOUT)));
 }
 
 static void trim(struct qp *qp)

@@ -72,6 +72,8 @@ struct responder {
 
 	TAILQ_HEAD(, rpcdp_request) held;
 	uint32_t held_count;
+	/* The peer has far more calls outstanding than it was granted. */
+	bool flooded;
 	/* Held requests that wait for memory, or for replies before them to leave. */
 	STAILQ_HEAD(, rpcdp_request) waiting;
 	struct budget_waiter budget_waiter;

@@ -44,6 +44,7 @@ void responder_take_call(struct rpc_conn *rpc, const struct rpcrdma_header *head
 {
 	struct rpcdp_request *request = rpc->responder.spare;
 	bool chunked = rpcrdma_has_chunks(header);
+	bool refused = rpc->responder.flooded && rpc->requester.table.count > 0;
 	size_t price = rpc->header_size == 0 ? price_on_stream(rpc, message.left) : 0;
 
 	if (rpc->conn.state != CONN_OPEN &&
@@ -64,9 +65,9 @@ void responder_take_call(struct rpc_conn *rpc, const struct rpcrdma_header *head
 	}
 	request->xid = header->xid;
 	request->program = request->procedure = 0;
-	if (!chunked && price == 0 && rpc->send_backlog <= SEND_BACKLOG_MAX)
+	if (!refused && !chunked && price == 0 && rpc->send_backlog <= SEND_BACKLOG_MAX)
 		request_dispatch(request, message, NULL);
-	else if (request_hold(request, header, message))
+	else if (!refused && request_hold(request, header, message))
 		request_admit(request, price);
 	else
 		rpcdp_reject(request, RPCDP_SYSTEM_ERR);

@@ -48,7 +48,7 @@ static void set_fast_limit(struct rpc_conn *rpc)
 	struct requester *requester = &rpc->requester;
 
 	requester->fast_limit =
-		rpc->conn.qp != NULL && requester->queued == 0
+		rpc->conn.qp != NULL && !rpc->conn.qp->receive_paused && requester->queued == 0
 			? RTE_MIN(requester->window.size, call_table_limit(&requester->table))
 			: 0;
 }
@@ -73,6 +73,7 @@ void requester_enqueue(struct rpc_conn *rpc, struct call *call)
 	TAILQ_INSERT_TAIL(&requester->queue, call, in_queue);
 	requester->queued++;
 	RPC_COUNT(rpc, calls_queued, 1);
+	responder_resume(rpc);
 	requester_resume(rpc);
 }
 

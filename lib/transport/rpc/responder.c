@@ -154,17 +154,23 @@ static void budget_granted(struct budget_waiter *waiter)
 
 void responder_resume(struct rpc_conn *rpc)
 {
-	const struct responder *responder = &rpc->responder;
-	/* A peer that keeps to its credits stays below this, and one that does not is not heard. */
-	bool flooded = responder->held_count + rpc->transfer_count >
-		       2 * (responder->grant.limit + rpc->requester.window.limit);
+	struct responder *responder = &rpc->responder;
+	bool awaits_replies = rpc->requester.table.count + rpc->requester.queued > 0, pause;
 
 	if (unlikely(rpc->conn.qp == NULL))
 		return;
 	if (unlikely(!STAILQ_EMPTY(&responder->waiting)))
 		loop_defer(&rpc->conn.worker->loop, &rpc->responder.admit_job);
-	if (unlikely(flooded != rpc->conn.qp->receive_paused))
-		conn_pause_receiving(&rpc->conn, flooded);
+	responder->flooded = responder->held_count + rpc->transfer_count >
+			     2 * (responder->grant.limit + rpc->requester.window.limit);
+	/* A flood is not read, unless our own calls' replies are behind it: then it is refused. */
+	pause = responder->flooded && (!awaits_replies || rpc->send_backlog > SEND_BACKLOG_MAX);
+	if (unlikely(responder->flooded && !pause))
+		responder->recent = NULL;
+	if (unlikely(pause != rpc->conn.qp->receive_paused)) {
+		conn_pause_receiving(&rpc->conn, pause);
+		requester_resume(rpc);
+	}
 }
 
 void responder_init(struct rpc_conn *rpc)
@@ -199,6 +205,7 @@ void responder_link_down(struct rpc_conn *rpc)
 	TAILQ_INIT(&responder->held);
 	responder->held_count = 0;
 	responder->reserved = 0;
+	responder->flooded = false;
 	while ((request = STAILQ_FIRST(&responder->waiting)) != NULL) {
 		STAILQ_REMOVE_HEAD(&responder->waiting, in_waiting);
 		request_free(request);
