@@ -64,9 +64,13 @@ static inline void publish(struct shm_qp *shm)
 	if (length <= FRAME_HEAD)
 		return;
 	if (likely(shm->frame == shm->draft)) {
-		if (length > RING_LINE)
-			copy_long(frame + RING_LINE, shm->draft + RING_LINE,
-				  RTE_ALIGN_CEIL(length, RING_LINE) - RING_LINE);
+		size_t rest = RTE_ALIGN_CEIL(length, RING_LINE) - RING_LINE;
+
+		/* For a whole burst, far cores gain much by this, and close ones lose little. */
+		if (length > DRAFT_SIZE / 2)
+			copy_past_caches(frame + RING_LINE, shm->draft + RING_LINE, rest);
+		else if (rest > 0)
+			copy_long(frame + RING_LINE, shm->draft + RING_LINE, rest);
 		copy_first_line(frame, shm->draft);
 		ring_publish(&shm->writer, length);
 		open_lane(shm, shm->draft, DRAFT_SIZE);
