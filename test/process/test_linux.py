@@ -37,6 +37,8 @@ def need(*tools):
 @pytest.fixture
 def start_guest(in_namespace, processes, tmp_path):
     need("qemu-system-x86_64")
+    # The first run downloads the kernel, which it cannot do from inside the namespace.
+    processes.run(SOURCE / "test/guest/linux-guest", "--prepare", timeout=900)
     for line in "tuntap add tap0 mode tap", f"addr add {HOST}/24 dev tap0", "link set tap0 up":
         processes.run(*in_namespace, "ip", *line.split())
 
