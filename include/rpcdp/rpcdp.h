@@ -17,6 +17,7 @@
 
 #include <rpcdp/conn.h>
 #include <rpcdp/context.h>
+#include <rpcdp/diagnose.h>
 #include <rpcdp/rpc_client.h>
 #include <rpcdp/rpc_server.h>
 #include <rpcdp/runtime.h>

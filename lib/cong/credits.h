@@ -35,15 +35,13 @@ static inline void credit_grant_reset(struct credit_grant *grant, uint32_t limit
 	*grant = (struct credit_grant){RTE_MIN(limit, (uint32_t)CREDIT_GRANT_FIRST), limit, 0};
 }
 
-/* The grant doubles each time that it has all been used. */
-static inline void credit_grant_use(struct credit_grant *grant, uint32_t calls)
+/* Counts a call. Each time that the grant has all been used, returns what it should become. */
+static inline uint32_t credit_grant_use(struct credit_grant *grant)
 {
-	if (likely(grant->value == grant->limit))
-		return;
-	grant->used += calls;
-	if (grant->used >= grant->value)
-		*grant = (struct credit_grant){RTE_MIN(2 * grant->value, grant->limit),
-					       grant->limit, 0};
+	if (likely(grant->value == grant->limit) || ++grant->used < grant->value)
+		return 0;
+	grant->used = 0;
+	return RTE_MIN(2 * grant->value, grant->limit);
 }
 
 static inline void credit_grant_hold_back(struct credit_grant *grant)

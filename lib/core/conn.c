@@ -57,6 +57,8 @@ static void conclude(struct timer *timer)
 	conn->transport->trim(conn);
 	timer_stop(&worker->loop.timers, &conn->step);
 	budget_give(&worker->rpcdp->conn_budget, conn->heap.used);
+	if (conn->heap.used > 0)
+		regions_forget(&worker->rpcdp->regions, conn->heap.base, SHARED_HEAP_SIZE);
 	shared_heap_fini(&conn->heap);
 	TAILQ_REMOVE(&worker->conns, conn, in_worker);
 	conn_slot_release(conn);

@@ -54,6 +54,8 @@ void *rpcdp_conn_alloc(rpcdp_conn_t handle, size_t size)
 	memory = shared_heap_alloc(&conn->heap, size);
 	if (memory == NULL)
 		budget_give(budget, cost);
+	else
+		regions_note(&conn->worker->rpcdp->regions, memory, cost);
 	return memory;
 }
 
@@ -67,4 +69,6 @@ void rpcdp_conn_free(rpcdp_conn_t handle, void *memory)
 	used = conn->heap.used;
 	shared_heap_free(&conn->heap, memory);
 	budget_give(&conn->worker->rpcdp->conn_budget, used - conn->heap.used);
+	if (conn->heap.used < used)
+		regions_forget(&conn->worker->rpcdp->regions, memory, used - conn->heap.used);
 }

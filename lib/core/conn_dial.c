@@ -65,6 +65,11 @@ static void failed(struct qp_setup *setup, const struct rpcdp_error *error)
 	post_outcome(dial);
 }
 
+static struct loop *place(struct qp_setup *setup)
+{
+	return &OWNER_OF(setup, struct dial, setup)->worker->loop;
+}
+
 static void begin_on_control(struct mail *mail)
 {
 	struct dial *dial = OWNER_OF(mail, struct dial, attempt);
@@ -98,6 +103,7 @@ bool dial_start(struct conn *conn)
 		.cancel.deliver = cancel_on_control,
 		.setup = endpoint_setup(conn->endpoint),
 	};
+	dial->setup.place = place;
 	dial->setup.connected = connected;
 	dial->setup.failed = failed;
 	conn->dial = dial;

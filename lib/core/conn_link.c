@@ -122,7 +122,8 @@ int link_attach(struct conn *conn, struct qp *qp)
 	int result;
 
 	conn->watch.fd = qp->fd;
-	result = loop_watch(&worker->loop, &conn->watch, qp->fd_interest | EPOLLET);
+	result =
+		qp->fd < 0 ? 0 : loop_watch(&worker->loop, &conn->watch, qp->fd_interest | EPOLLET);
 	if (result < 0) {
 		qp->ops->close(qp);
 		return result;
@@ -142,7 +143,8 @@ void link_detach(struct conn *conn)
 {
 	struct loop *loop = &conn->worker->loop;
 
-	loop_unwatch(loop, &conn->watch);
+	if (conn->watch.fd >= 0)
+		loop_unwatch(loop, &conn->watch);
 	loop_forget(loop, &conn->poller);
 	loop_cancel_job(loop, &conn->flush_job);
 	timer_stop(&loop->timers, &conn->tick);

@@ -77,6 +77,7 @@ struct rpcdp *context_create(const struct rpcdp_config *config, struct rpcdp_err
 	}
 	rpcdp->started = clock_now();
 	rpcdp->control.log = &rpcdp->log;
+	rpcdp->control.regions = &rpcdp->regions;
 	log_init(&rpcdp->log, config);
 	budget_init(&rpcdp->receive_budget, config->settings.bulk_memory / 2);
 	budget_init(&rpcdp->send_budget, config->settings.bulk_memory / 4);
@@ -163,10 +164,10 @@ void rpcdp_destroy(struct rpcdp *rpcdp)
 
 int rpcdp_memory_register(struct rpcdp *rpcdp, void *start, size_t length)
 {
-	return regions_add(&rpcdp->regions, start, length);
+	return regions_declare(&rpcdp->regions, start, length);
 }
 
 int rpcdp_memory_unregister(struct rpcdp *rpcdp, void *start)
 {
-	return regions_remove(&rpcdp->regions, start);
+	return regions_undeclare(&rpcdp->regions, start);
 }

@@ -7,7 +7,6 @@
 #include <rpcdp/worker.h>
 
 #include "core/driver.h"
-#include "core/regions.h"
 
 #define WORKERS_MAX 128
 #define RECENT_CLOSES 32
@@ -95,8 +94,9 @@ void worker_trim_soon(struct rpcdp_worker *worker);
 /* The RPCDP_WORKER_IO worker with the fewest connections, or NULL if there is none. */
 struct rpcdp_worker *worker_least_loaded(struct rpcdp *rpcdp);
 
-/* The first RPCDP_WORKER_SERVICE worker after @index, going round; NULL if there is none. */
-struct rpcdp_worker *worker_next_for_service(struct rpcdp *rpcdp, unsigned int index);
+/* The first worker with @role after @index, going round; NULL if there is none. */
+struct rpcdp_worker *worker_next(struct rpcdp *rpcdp, enum rpcdp_worker_role role,
+				 unsigned int index);
 
 /* For rpcdp_destroy(), once the worker has nothing left to do. */
 void worker_destroy(struct rpcdp_worker *worker);

@@ -5,6 +5,7 @@
 /* The control path of the driver interface: how queue pairs come to be. */
 
 #include "core/address.h"
+#include "core/diagnosis.h"
 #include "core/log.h"
 #include "core/qp.h"
 
@@ -13,6 +14,9 @@ struct control {
 	struct loop loop;
 	struct counters counters;
 	struct log *log;
+	struct regions *regions;
+	/* The RDMA devices that are open, for the drivers that share them. */
+	struct cards *cards;
 	/* Accepted connections that are still shaking hands, over all listeners. */
 	unsigned int handshakes;
 };
@@ -21,6 +25,10 @@ struct control {
 struct qp_identity {
 	uint8_t gid[16];
 	uint8_t mac[6];
+	/* On InfiniBand; 0 on Ethernet. */
+	uint16_t lid;
+	/* The largest packet payload, in bytes. */
+	uint16_t mtu;
 	uint32_t number;
 	uint32_t first_sequence;
 };
@@ -32,14 +40,21 @@ struct qp_setup {
 	struct address *address;
 	const struct settings *settings;
 
-	/* The largest Send that the peer may make, and how many of them at once. */
-	uint32_t receive_size, receive_depth;
+	/* The largest Send that the peer may make; how many at once at first, and at most. */
+	uint32_t receive_size, first_receive_depth, receive_depth;
 	/* Reads that each side may have outstanding, before negotiation. */
 	unsigned int read_depth;
 	/* For drivers without QP_PUSHES_BACK; 7 means for ever. */
 	unsigned int not_ready_retries;
 	uint16_t private_length;
 	uint8_t private_data[56];
+	/* Rewrites that for a device whose @capabilities are not all the driver's. May be NULL. */
+	void (*adapt)(struct qp_setup *setup, unsigned int capabilities);
+	/*
+	 * For a driver whose queue pair belongs to one worker before it connects: that worker's
+	 * loop, which the driver then notes in `home.loop`. The worker must be polling.
+	 */
+	struct loop *(*place)(struct qp_setup *setup);
 
 	/*
 	 * A listener's say, before the peer is answered: false refuses it. It may rewrite the
@@ -56,7 +71,7 @@ struct qp_setup {
 	void *driver_state;
 };
 
-/* All but check() run on the control thread. No callback runs before the function returns. */
+/* Those with a setup run on the control thread. No callback runs before the function returns. */
 struct driver {
 	const char *name;
 	unsigned int capabilities;
@@ -66,15 +81,19 @@ struct driver {
 
 	/* Whether the driver can make sense of @address; may be NULL. */
 	int (*check)(const struct address *address, struct rpcdp_error *error);
+	/* Whether it can run on this host. May be NULL if it needs nothing. */
+	void (*diagnose)(const struct diagnosis *diagnosis);
 	int (*listen)(struct qp_setup *setup, struct rpcdp_error *error);
 	/* Ends in connected() or failed() within "handshake_timeout", unless it fails at once. */
 	int (*dial)(struct qp_setup *setup, struct rpcdp_error *error);
 
 	/*
 	 * Connecting without a listener; NULL where the wire has no such thing. Each end calls
-	 * prepare(), learns the other's identity elsewhere, and calls join(), which ends as a dial.
+	 * prepare() with an address of its own, learns the other's identity elsewhere, and calls
+	 * join(), which ends as a dial. Between the two, @qp may only expose() QP_LASTING keys.
+	 * They are good once this end has flushed.
 	 */
-	int (*prepare)(struct qp_setup *setup, struct qp_identity *local,
+	int (*prepare)(struct qp_setup *setup, struct qp_identity *local, struct qp **qp,
 		       struct rpcdp_error *error);
 	int (*join)(struct qp_setup *setup, const struct qp_identity *peer,
 		    struct rpcdp_error *error);
@@ -82,5 +101,16 @@ struct driver {
 
 /* The drivers in this build, ending with NULL. */
 extern const struct driver *const drivers[];
+
+static inline uint64_t handshake_deadline(const struct qp_setup *setup)
+{
+	return setup->control->loop.now + setup->settings->handshake_timeout;
+}
+
+/* Says why @peer could not be reached, and returns the code. */
+int dial_explain(const char *peer, int code, struct rpcdp_error *error);
+
+/* Counts and logs it for a listener. */
+void handshake_note_failure(const struct qp_setup *setup, const char *peer, const char *cause);
 
 #endif

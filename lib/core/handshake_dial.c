@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "core/handshake_exchange.h"
-#include "core/tcp_lookup.h"
+#include "core/resolver.h"
 
 #define BACKLOG_RETRY_NS (10 * RPCDP_NS_PER_MS)
 
@@ -14,12 +14,10 @@ struct dialler {
 	uint64_t deadline;
 	/* The peer as the user wrote it. */
 	char name[ADDRESS_TEXT_MAX];
-	/* Starts the next attempt or, during a look-up, gives up on it. */
+	/* Starts the next attempt. */
 	struct timer timer;
 
-	struct tcp_lookup *lookup;
-	struct watch lookup_watch;
-	struct addrinfo *resolved;
+	struct resolver resolver;
 	/* A Unix socket is dialled as a list of one. */
 	struct addrinfo local;
 	struct sockaddr_un local_address;
@@ -33,13 +31,6 @@ static struct loop *loop_of(const struct dialler *dialler)
 	return &dialler->setup->control->loop;
 }
 
-static void drop_lookup(struct dialler *dialler)
-{
-	loop_unwatch(loop_of(dialler), &dialler->lookup_watch);
-	tcp_lookup_drop(dialler->lookup);
-	dialler->lookup = NULL;
-}
-
 static void cancel_dial(struct qp_setup *setup)
 {
 	struct dialler *dialler = setup->driver_state;
@@ -47,12 +38,9 @@ static void cancel_dial(struct qp_setup *setup)
 	if (dialler == NULL)
 		return;
 	timer_stop(&loop_of(dialler)->timers, &dialler->timer);
-	if (dialler->lookup != NULL)
-		drop_lookup(dialler);
+	resolver_fini(&dialler->resolver);
 	if (dialler->exchange != NULL)
 		exchange_free(dialler->exchange);
-	if (dialler->resolved != NULL)
-		freeaddrinfo(dialler->resolved);
 	free(dialler);
 	setup->driver_state = NULL;
 }
@@ -74,16 +62,7 @@ static void connect_failed(struct dialler *dialler, int code)
 		timer_start(&loop->timers, &dialler->timer, loop->now);
 		return;
 	}
-	if (code == -ECONNREFUSED || code == -ENOENT)
-		error_set(&error, -ECONNREFUSED, "nothing listens at %s: is the server running?",
-			  dialler->name);
-	else if (code == -ETIMEDOUT)
-		error_set(&error, code,
-			  "no answer from %s within handshake_timeout: is the server up, and "
-			  "reachable from here?",
-			  dialler->name);
-	else
-		error_set_system(&error, code, "cannot connect to %s", dialler->name);
+	dial_explain(dialler->name, code, &error);
 	fail(dialler, &error);
 }
 
@@ -187,42 +166,14 @@ static void try_addresses(struct dialler *dialler, const struct addrinfo *first)
 	timer_start(&loop->timers, &dialler->timer, loop->now);
 }
 
-static void lookup_answered(struct watch *watch, uint32_t events __rte_unused)
+static void resolved(struct resolver *resolver, const struct rpcdp_error *error)
 {
-	struct dialler *dialler = OWNER_OF(watch, struct dialler, lookup_watch);
-	struct rpcdp_error error;
-	int result = tcp_lookup_take(dialler->lookup, &dialler->resolved, &error);
+	struct dialler *dialler = OWNER_OF(resolver, struct dialler, resolver);
 
-	drop_lookup(dialler);
-	if (result < 0)
-		fail(dialler, &error);
+	if (error != NULL)
+		fail(dialler, error);
 	else
-		try_addresses(dialler, dialler->resolved);
-}
-
-static void lookup_timed_out(struct timer *timer)
-{
-	struct dialler *dialler = OWNER_OF(timer, struct dialler, timer);
-	struct rpcdp_error error;
-
-	error_set(&error, -ETIMEDOUT,
-		  "the name \"%s\" did not resolve within handshake_timeout: check the name "
-		  "service, or give an IP address",
-		  dialler->setup->address->host);
-	fail(dialler, &error);
-}
-
-static int start_lookup(struct dialler *dialler)
-{
-	struct loop *loop = loop_of(dialler);
-
-	dialler->lookup = tcp_lookup_start(dialler->setup->address);
-	if (dialler->lookup == NULL)
-		return -errno;
-	dialler->lookup_watch = (struct watch){lookup_answered, tcp_lookup_fd(dialler->lookup)};
-	dialler->timer.fire = lookup_timed_out;
-	timer_start(&loop->timers, &dialler->timer, dialler->deadline);
-	return loop_watch(loop, &dialler->lookup_watch, EPOLLIN);
+		try_addresses(dialler, resolver->found);
 }
 
 static struct dialler *dialler_create(struct qp_setup *setup, const struct handshake_ops *ops,
@@ -266,15 +217,9 @@ int handshake_dial_tcp(struct qp_setup *setup, const struct handshake_ops *ops,
 	if (dialler == NULL)
 		return -ENOMEM;
 	tcp_name_address(setup->address, dialler->name, sizeof(dialler->name));
-	if (tcp_resolve(setup->address, AI_NUMERICHOST, &dialler->resolved, NULL) == 0) {
-		try_addresses(dialler, dialler->resolved);
-		return 0;
-	}
-	result = start_lookup(dialler);
-	if (result < 0) {
+	dialler->resolver.ended = resolved;
+	result = resolver_start(&dialler->resolver, setup, error);
+	if (result < 0)
 		cancel_dial(setup);
-		return error_set_system(error, result, "cannot look up \"%s\"",
-					setup->address->host);
-	}
-	return 0;
+	return result;
 }

@@ -23,11 +23,6 @@ struct exchange {
 	struct handshake *handshake;
 };
 
-static inline uint64_t handshake_deadline(const struct qp_setup *setup)
-{
-	return setup->control->loop.now + setup->settings->handshake_timeout;
-}
-
 /*
  * Takes @fd, even on failure; it may still be connecting to @peer. The caller sets `ended` and
  * `owner`, which are first used in a later turn. NULL with errno set on failure.

@@ -52,14 +52,8 @@ static void exchange_ended(struct exchange *exchange, struct qp *qp,
 	struct acceptor *acceptor = exchange->owner;
 	struct qp_setup *setup = acceptor->setup;
 
-	if (qp == NULL) {
-		char address[ADDRESS_TEXT_MAX];
-
-		address_format(setup->address, address);
-		gauge_add(&setup->control->counters.handshakes_failed, 1);
-		log_line(setup->control->log, RPCDP_LOG_WARNING, "%s: no handshake with %s: %s",
-			 address, exchange->handshake->peer_name, error->message);
-	}
+	if (qp == NULL)
+		handshake_note_failure(setup, exchange->handshake->peer_name, error->message);
 	forget(acceptor, exchange);
 	if (acceptor->pause.running)
 		resume_accepting(&acceptor->pause);

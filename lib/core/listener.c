@@ -6,6 +6,8 @@ struct rpcdp_listener {
 	struct endpoint *endpoint;
 	struct qp_setup setup;
 	bool listening;
+	/* The worker that got the latest queue pair that had to be placed before it connected. */
+	unsigned int placed;
 	char url[ADDRESS_TEXT_MAX];
 	struct rpcdp_error error;
 	LIST_ENTRY(rpcdp_listener) in_context;
@@ -31,15 +33,28 @@ static bool admit(struct qp_setup *setup, const uint8_t *private_data __rte_unus
 	return false;
 }
 
+/* In turn: loads do not show the handshakes under way, so a crowd would all go to one worker. */
+static struct loop *place(struct qp_setup *setup)
+{
+	struct rpcdp_listener *listener = OWNER_OF(setup, struct rpcdp_listener, setup);
+	struct rpcdp_worker *worker =
+		worker_next(listener->endpoint->rpcdp, RPCDP_WORKER_IO, listener->placed);
+
+	listener->placed = worker->index;
+	return &worker->loop;
+}
+
 static void connected(struct qp_setup *setup, struct qp *qp)
 {
 	struct rpcdp_listener *listener = OWNER_OF(setup, struct rpcdp_listener, setup);
 	struct endpoint *endpoint = listener->endpoint;
+	struct rpcdp_worker *worker = qp->home.loop != NULL
+					      ? OWNER_OF(qp->home.loop, struct rpcdp_worker, loop)
+					      : worker_least_loaded(endpoint->rpcdp);
 	struct rpcdp_error error;
 	rpcdp_conn_t handle;
 
-	if (conn_create(worker_least_loaded(endpoint->rpcdp), endpoint, qp, NULL, &handle, &error) <
-	    0) {
+	if (conn_create(worker, endpoint, qp, NULL, &handle, &error) < 0) {
 		count_refusal(listener, error.message);
 		qp->ops->close(qp);
 	}
@@ -73,6 +88,7 @@ struct rpcdp_listener *listener_open(struct endpoint *endpoint, struct rpcdp_err
 		listener->endpoint = endpoint;
 		listener->setup = endpoint_setup(endpoint);
 		listener->setup.admit = admit;
+		listener->setup.place = place;
 		listener->setup.connected = connected;
 		context_call_control(endpoint->rpcdp, open_on_control, listener);
 		if (listener->error.code == 0)

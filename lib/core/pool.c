@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/pool.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/pages.h"
@@ -26,13 +25,29 @@ static size_t block_size(unsigned int class_index)
 	return (size_t)1 << (class_index + POOL_BLOCK_MIN_SHIFT);
 }
 
-void pool_init(struct pool *pool, size_t cache_limit, struct counters *counters)
+void pool_init(struct pool *pool, size_t cache_limit, struct counters *counters,
+	       struct regions *regions)
 {
-	*pool = (struct pool){.cache_limit = cache_limit, .counters = counters};
+	*pool = (struct pool){.cache_limit = cache_limit, .counters = counters, .regions = regions};
 	TAILQ_INIT(&pool->cache);
 }
 
-static struct pool_arena *arena_with_room(struct pool_class *sized)
+static void *map(struct pool *pool, size_t size)
+{
+	void *memory = pages_get(size);
+
+	if (memory != NULL)
+		regions_note(pool->regions, memory, size);
+	return memory;
+}
+
+static void unmap(struct pool *pool, void *memory, size_t size)
+{
+	regions_forget(pool->regions, memory, size);
+	pages_put(memory, size);
+}
+
+static struct pool_arena *arena_with_room(struct pool *pool, struct pool_class *sized)
 {
 	struct pool_arena *arena = sized->arenas;
 
@@ -41,7 +56,7 @@ static struct pool_arena *arena_with_room(struct pool_class *sized)
 	arena = malloc(sizeof(*arena));
 	if (arena == NULL)
 		return NULL;
-	*arena = (struct pool_arena){.next = sized->arenas, .memory = pages_get(ARENA_SIZE)};
+	*arena = (struct pool_arena){.next = sized->arenas, .memory = map(pool, ARENA_SIZE)};
 	if (arena->memory == NULL) {
 		free(arena);
 		return NULL;
@@ -53,7 +68,7 @@ static struct pool_arena *arena_with_room(struct pool_class *sized)
 void *pool_alloc_slow(struct pool *pool, unsigned int class_index)
 {
 	struct pool_class *sized = &pool->classes[class_index];
-	struct pool_arena *arena = arena_with_room(sized);
+	struct pool_arena *arena = arena_with_room(pool, sized);
 	size_t size = block_size(class_index), batch = RTE_MAX(size, CARVED_AT_ONCE);
 	uint8_t *first;
 
@@ -71,11 +86,11 @@ void *pool_alloc_slow(struct pool *pool, unsigned int class_index)
 	return first;
 }
 
-static void free_arenas(struct pool_class *sized)
+static void free_arenas(struct pool *pool, struct pool_class *sized)
 {
 	for (struct pool_arena *arena = sized->arenas, *next; arena != NULL; arena = next) {
 		next = arena->next;
-		pages_put(arena->memory, ARENA_SIZE);
+		unmap(pool, arena->memory, ARENA_SIZE);
 		free(arena);
 	}
 	*sized = (struct pool_class){0};
@@ -88,7 +103,7 @@ static void shrink_cache(struct pool *pool, size_t limit)
 		newer = TAILQ_PREV(oldest, buffer_cache, in_cache);
 		TAILQ_REMOVE(&pool->cache, oldest, in_cache);
 		pool->cached_bytes -= oldest->size;
-		pages_put(oldest->data, oldest->size);
+		unmap(pool, oldest->data, oldest->size);
 		free(oldest);
 	}
 }
@@ -102,12 +117,13 @@ void pool_trim(struct pool *pool)
 		struct pool_class *sized = &pool->classes[i];
 
 		if (sized->in_use == 0)
-			free_arenas(sized);
+			free_arenas(pool, sized);
 		if (block_size(i) <= page)
 			continue;
 		/* The first page keeps the link. */
 		for (struct pool_block *block = sized->free; block != NULL; block = block->next)
-			madvise((uint8_t *)block + page, block_size(i) - page, MADV_DONTNEED);
+			regions_discard_pages(pool->regions, (uint8_t *)block + page,
+					      block_size(i) - page);
 	}
 }
 
@@ -115,7 +131,7 @@ void pool_fini(struct pool *pool)
 {
 	shrink_cache(pool, 0);
 	for (unsigned int i = 0; i < POOL_CLASSES; i++)
-		free_arenas(&pool->classes[i]);
+		free_arenas(pool, &pool->classes[i]);
 }
 
 size_t buffer_cost(size_t size)
@@ -139,7 +155,7 @@ static struct buffer *grow(struct pool *pool, size_t size)
 	buffer = malloc(sizeof(*buffer));
 	if (buffer != NULL)
 		*buffer = (struct buffer){
-			.data = pages_get(size), .size = size, .origin = BUFFER_GROWN};
+			.data = map(pool, size), .size = size, .origin = BUFFER_GROWN};
 	if (buffer == NULL || buffer->data == NULL) {
 		gauge_add(&pool->counters->buffer_growth_failures, 1);
 		free(buffer);

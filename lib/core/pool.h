@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "core/counters.h"
+#include "core/regions.h"
 
 /* Recycling would hide overruns and stale pointers from the sanitizer. */
 #ifdef __SANITIZE_ADDRESS__
@@ -52,9 +53,12 @@ struct pool {
 	TAILQ_HEAD(buffer_cache, buffer) cache;
 	size_t cached_bytes, cache_limit;
 	struct counters *counters;
+	/* Is told of every arena and grown buffer. */
+	struct regions *regions;
 };
 
-void pool_init(struct pool *pool, size_t cache_limit, struct counters *counters);
+void pool_init(struct pool *pool, size_t cache_limit, struct counters *counters,
+	       struct regions *regions);
 void pool_fini(struct pool *pool);
 
 /* Gives the cache, and the pages of unused blocks, back to the system. */

@@ -36,9 +36,16 @@ enum qp_capability {
 	QP_COSTLY_POLL = 1 << 4,
 	/* revoke() may complete later. */
 	QP_REVOKES_LATER = 1 << 5,
+	/* A Send that finds no receive is tried again, `not_ready_retries` times. */
+	QP_RETRIES_SENDS = 1 << 6,
 };
 
-enum qp_access { QP_REMOTE_READ = 1 << 0, QP_REMOTE_WRITE = 1 << 1 };
+enum qp_access {
+	QP_REMOTE_READ = 1 << 0,
+	QP_REMOTE_WRITE = 1 << 1,
+	/* The key outlives any one transfer, so nothing may wait for its end. */
+	QP_LASTING = 1 << 2,
+};
 
 /* What the peer needs to reach exposed memory: its first byte is at `offset` under `handle`. */
 struct qp_key {
@@ -114,20 +121,30 @@ struct qp_ops {
 	 * arrived before the link broke is reported first; then it returns `error.code`.
 	 */
 	int (*poll)(struct qp *qp, struct qp_event *events);
-	/* False if poll() has something to do. After true, any new work shows on `fd`. */
+	/* False if poll() has something to do. After true, new work wakes the worker. */
 	bool (*arm)(struct qp *qp);
+	/*
+	 * Keeps receives posted for @count Sends from now on, if it can. Only then may the peer be
+	 * allowed that many. NULL with QP_PUSHES_BACK.
+	 */
+	bool (*expect)(struct qp *qp, uint32_t count);
 
-	/* Offers memory to the peer under an unpredictable key, for one call or for good. */
+	/*
+	 * Offers at least one byte to the peer alone, under a key that the next Send may carry.
+	 * -EAGAIN: try again when other transfers have ended.
+	 */
 	int (*expose)(struct qp *qp, void *start, uint32_t length, unsigned int access,
 		      struct qp_key *key);
 	/*
 	 * Withdraws the memory under `work->remote.handle`, if the peer has not invalidated it.
-	 * Returns true if that is done already, and else, with QP_REVOKES_LATER, completes @work
-	 * when it is. A later Read breaks the link; a later Write does too, or is discarded. A
-	 * transfer under way sets `error` to -ECONNABORTED, and the memory is in use until close().
+	 * Returns true if that is done already. With QP_REVOKES_LATER, QP_SIGNALLED work may
+	 * complete after the next flush instead: that is faster, but only for a key that the peer
+	 * is done with. A later Read breaks the link; a later Write does too, or is discarded. If a
+	 * transfer under way cannot be stopped, `error` becomes -ECONNABORTED and the memory is in
+	 * use until close().
 	 */
 	bool (*revoke)(struct qp *qp, struct qp_work *work);
-	/* Frees a revoked or invalidated key. Any use of it then breaks the link. */
+	/* Frees a key with no revocation under way. Any use of it then breaks the link. */
 	void (*release)(struct qp *qp, uint32_t handle);
 
 	/* The link is idle: give pages back. */
@@ -161,7 +178,7 @@ struct qp {
 	/* While the transport sets this, poll() and arm() ignore what the peer has sent. */
 	bool receive_paused;
 
-	/* Watched edge-triggered for `fd_interest`. Events gather in `fd_events` for the driver. */
+	/* Unless -1, watched edge-triggered for `fd_interest`. Events gather in `fd_events`. */
 	int fd;
 	uint32_t fd_interest, fd_events;
 

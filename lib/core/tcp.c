@@ -65,7 +65,7 @@ static int listen_at(const struct addrinfo *place, const struct settings *settin
 	return fd;
 }
 
-static int explain_listen(const struct address *address, int code, struct rpcdp_error *error)
+int tcp_explain_listen(const struct address *address, int code, struct rpcdp_error *error)
 {
 	char name[ADDRESS_TEXT_MAX];
 
@@ -100,7 +100,7 @@ int tcp_listen(struct address *address, const struct settings *settings, struct 
 	}
 	freeaddrinfo(found);
 	if (fd < 0)
-		return explain_listen(address, fd, error);
+		return tcp_explain_listen(address, fd, error);
 	address->has_port = true;
 	return fd;
 }

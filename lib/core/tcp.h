@@ -14,6 +14,9 @@ int tcp_socket(int family, const struct settings *settings);
 /* A listening socket, or a negative errno. Fills in the port of @address. */
 int tcp_listen(struct address *address, const struct settings *settings, struct rpcdp_error *error);
 
+/* Says why nothing can listen at @address, and returns @code. */
+int tcp_explain_listen(const struct address *address, int code, struct rpcdp_error *error);
+
 /* getaddrinfo() for @address, which blocks unless @flags has AI_NUMERICHOST. */
 int tcp_resolve(const struct address *address, int flags, struct addrinfo **found,
 		struct rpcdp_error *error);

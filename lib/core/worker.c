@@ -72,7 +72,8 @@ struct rpcdp_worker *rpcdp_worker_create(struct rpcdp *rpcdp, enum rpcdp_worker_
 	}
 	worker->loop.spin_ns = rpcdp->settings.poll == POLL_ALWAYS ? RPCDP_FOREVER : SPIN_NS;
 	TAILQ_INIT(&worker->conns);
-	pool_init(&worker->pool, rpcdp->settings.bulk_memory / CACHE_SHARE, &worker->counters);
+	pool_init(&worker->pool, rpcdp->settings.bulk_memory / CACHE_SHARE, &worker->counters,
+		  &rpcdp->regions);
 	budget_queue_init(&worker->receive_queue, &rpcdp->receive_budget, &worker->loop);
 	budget_queue_init(&worker->send_queue, &rpcdp->send_budget, &worker->loop);
 	budget_queue_init(&worker->reply_queue, &rpcdp->reply_budget, &worker->loop);
@@ -112,12 +113,13 @@ struct rpcdp_worker *worker_least_loaded(struct rpcdp *rpcdp)
 	return best;
 }
 
-struct rpcdp_worker *worker_next_for_service(struct rpcdp *rpcdp, unsigned int index)
+struct rpcdp_worker *worker_next(struct rpcdp *rpcdp, enum rpcdp_worker_role role,
+				 unsigned int index)
 {
 	unsigned int count = rpcdp->worker_count;
 
 	for (unsigned int step = 1; step <= count; step++)
-		if (rpcdp->workers[(index + step) % count]->role == RPCDP_WORKER_SERVICE)
+		if (rpcdp->workers[(index + step) % count]->role == role)
 			return rpcdp->workers[(index + step) % count];
 	return NULL;
 }

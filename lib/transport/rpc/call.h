@@ -45,7 +45,9 @@ struct requester {
 	struct credit_window window;
 	struct call_table table;
 	uint64_t default_timeout, next_deadline;
-	uint32_t abandoned;
+	uint32_t abandoned, held_replies;
+	/* The call being sent failed only for want of locked memory that others will give back. */
+	bool must_wait_for_keys;
 
 	TAILQ_HEAD(, call) queue;
 	uint32_t queued;
@@ -81,6 +83,8 @@ void requester_give_up(struct rpc_conn *rpc);
 void requester_trim(struct rpc_conn *rpc);
 void requester_report(const struct rpc_conn *rpc, struct conn_report *report);
 void requester_blocked(struct rpc_conn *rpc, size_t memory);
+/* Whether one more call could go, were @outstanding in flight. */
+bool requester_has_credit(struct rpc_conn *rpc, uint32_t outstanding);
 /* Takes a call that is counted in the slot's backlog. */
 void requester_enqueue(struct rpc_conn *rpc, struct call *call);
 void requester_dequeue(struct rpc_conn *rpc, struct call *call);
@@ -97,17 +101,23 @@ void deadlines_advance(struct rpc_conn *rpc, uint64_t deadline);
 
 /* call_chunks.c. The first sends a call whose `entry.xid` is set, with the chunks that it needs. */
 enum rpcdp_status call_send(struct rpc_conn *rpc, struct call *call);
-/*
- * Takes the caller's memory out of the peer's reach and, if @all, the library's too. False if only
- * the end of the link can do that: it is then being broken.
- */
-bool offer_withdraw(struct rpc_conn *rpc, struct call *call, bool all);
 /* Checks the chunks that came back, marks the sinks, and finds a long reply's @message. */
 bool offer_settle(struct call *call, const struct rpcrdma_header *reply, struct rpcdp_xdr *message);
 /* The keys were withdrawn, or have gone with the link. */
 void offer_free(struct call *call);
 
-/* call_reply.c */
+/*
+ * call_revoke.c. The first takes the caller's memory out of the peer's reach, and the second, for a
+ * reply, the library's too. False means not yet: the reply is taken again, or the link ends.
+ */
+bool offer_abandon(struct rpc_conn *rpc, const struct call *call);
+bool offer_close(struct rpc_conn *rpc, struct call *call, const struct rpcrdma_header *header,
+		 struct rpcdp_xdr message);
+void offer_release_keys(struct rpc_conn *rpc, const struct offer *offer);
+
+/* call_reply.c. The first ends a call that has left the table, and whose keys are gone. */
+void call_end_with_reply(struct rpc_conn *rpc, const struct call_entry *entry,
+			 const struct rpcrdma_header *header, struct rpcdp_xdr message);
 void requester_take_reply(struct rpc_conn *rpc, const struct rpcrdma_header *header,
 			  struct rpcdp_xdr message);
 /* A reply whose header cannot be read ends its call too. */

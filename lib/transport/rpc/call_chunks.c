@@ -1,18 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The chunks of a call (RFC 8166 section 3.5): choosing, offering and taking them back. */
+/* The chunks of a call (RFC 8166 section 3.5): choosing and offering them, and what came back. */
 
+#include "transport/rpc/offer.h"
 #include "transport/rpc/send.h"
-
-/* The header as it was sent. Its segments follow: [position zero][Reads][Writes][Reply]. */
-struct offer {
-	struct rpcrdma_header header;
-	struct buffer *memory, *reply;
-	/* The whole call, if it has more pieces than a header can list. */
-	struct buffer *flat;
-	/* Segments that have a key. */
-	uint32_t exposed;
-};
 
 static void plan_results(const struct rpc_conn *rpc, const struct call *call,
 			 struct rpcrdma_header *header)
@@ -77,8 +68,10 @@ static bool expose(struct rpc_conn *rpc, struct offer *offer, const void *start,
 {
 	struct qp *qp = rpc->conn.qp;
 	struct qp_key key;
+	int result = qp->ops->expose(qp, (void *)start, length, access, &key);
 
-	if (qp->ops->expose(qp, (void *)start, length, access, &key) < 0)
+	rpc->requester.must_wait_for_keys = result == -EAGAIN;
+	if (result < 0)
 		return false;
 	offer->header.segments[offer->exposed++] =
 		(struct rpcrdma_segment){key.offset, key.handle, length, chunk};
@@ -207,37 +200,11 @@ enum rpcdp_status call_send(struct rpc_conn *rpc, struct call *call)
 		return send_short(rpc, call);
 	if (make_offer(rpc, call, &plan) && send_offer(rpc, call))
 		return RPCDP_OK;
-	/* The peer never learnt these keys. */
-	for (uint32_t i = 0; call->offer != NULL && i < call->offer->exposed; i++)
-		rpc->conn.qp->ops->release(rpc->conn.qp, call->offer->header.segments[i].handle);
+	if (call->offer != NULL) {
+		offer_release_keys(rpc, call->offer);
+		offer_free(call);
+	}
 	return RPCDP_NO_MEMORY;
-}
-
-bool offer_withdraw(struct rpc_conn *rpc, struct call *call, bool all)
-{
-	const struct offer *offer = call->offer;
-	struct qp *qp = rpc->conn.qp;
-	uint32_t first = 0, end;
-
-	if (offer == NULL)
-		return true;
-	end = offer->exposed;
-	if (!all) {
-		first = offer->header.procedure == RDMA_NOMSG;
-		end -= offer->header.reply_segments;
-	}
-	for (uint32_t i = first; i < end; i++) {
-		struct qp_work revoke = {.opcode = QP_REVOKE,
-					 .remote.handle = offer->header.segments[i].handle};
-
-		qp->ops->revoke(qp, &revoke);
-		if (all)
-			qp->ops->release(qp, revoke.remote.handle);
-	}
-	if (qp->error.code != 0)
-		conn_break(&rpc->conn, qp->error.code, qp->error.message);
-	/* Without a reply, an earlier error may hide that the peer is still reading. */
-	return all ? qp->error.code != -ECONNABORTED : qp->error.code == 0;
 }
 
 /* A chunk fills in order, and no segment comes back longer than it went. */
@@ -281,6 +248,8 @@ void offer_free(struct call *call)
 {
 	struct pool *pool = &call->handle.slot->worker->pool;
 
+	if (call->offer->held != NULL)
+		buffer_put(pool, call->offer->held->memory);
 	buffer_put(pool, call->offer->flat);
 	buffer_put(pool, call->offer->reply);
 	buffer_put(pool, call->offer->memory);

@@ -39,7 +39,7 @@ static void abandon(struct rpc_conn *rpc, struct call_entry *place)
 
 	if (place->state == CALL_PENDING)
 		place->state = CALL_EXPIRED;
-	if (place->call != NULL && !offer_withdraw(rpc, place->call, false))
+	if (place->call != NULL && !offer_abandon(rpc, place->call))
 		return;
 	entry = *place;
 	place->state = CALL_ABANDONED;
@@ -79,7 +79,8 @@ static void sweep(struct timer *timer)
 	}
 	sweep_queue(rpc);
 	/* A server keeps the link: the client's own calls are no worse for it. */
-	if (rpc->conn.dialled && requester->abandoned >= requester->window.size)
+	if (rpc->conn.dialled && rpc->conn.qp != NULL &&
+	    !requester_has_credit(rpc, requester->abandoned))
 		conn_break(&rpc->conn, -ETIMEDOUT,
 			   "every credit is held by a call that the peer never answered");
 	requester_resume(rpc);

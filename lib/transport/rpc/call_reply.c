@@ -19,39 +19,46 @@ static void read_outcome(const struct call_entry *entry, const struct rpcrdma_he
 	}
 }
 
+void call_end_with_reply(struct rpc_conn *rpc, const struct call_entry *entry,
+			 const struct rpcrdma_header *header, struct rpcdp_xdr message)
+{
+	struct rpcdp_result result = {.status = RPCDP_BAD_REPLY, .xdr.failed = true};
+
+	if (entry->state == CALL_ABANDONED) {
+		RPC_COUNT(rpc, dropped_late_reply, 1);
+	} else {
+		if (entry->state == CALL_CANCELLED)
+			result.status = RPCDP_CANCELLED;
+		else
+			read_outcome(entry, header, message, &result);
+		result.sinks = entry->sinks;
+		result.sink_count = entry->sink_count;
+		RPC_COUNT(rpc, calls_completed, result.status == RPCDP_OK);
+		RPC_COUNT(rpc, calls_failed, result.status != RPCDP_OK);
+		entry->done(&result, entry->context);
+	}
+	if (entry->call != NULL)
+		call_free(entry->call);
+}
+
 void requester_take_reply(struct rpc_conn *rpc, const struct rpcrdma_header *header,
 			  struct rpcdp_xdr message)
 {
 	struct requester *requester = &rpc->requester;
 	struct call_entry *place = call_table_find(&requester->table, header->xid), entry;
-	struct rpcdp_result result = {.status = RPCDP_BAD_REPLY, .xdr.failed = true};
 
 	if (place == NULL) {
 		RPC_COUNT(rpc, dropped_unknown_xid, 1);
 		return;
 	}
-	if (place->call != NULL && !offer_withdraw(rpc, place->call, true))
+	if (place->call != NULL && !offer_close(rpc, place->call, header, message))
 		return;
 	entry = *place;
 	call_table_remove(&requester->table, place);
+	requester->abandoned -= entry.state == CALL_ABANDONED;
 	credit_window_update(&requester->window, header->credits);
 	requester_resume(rpc);
-	if (entry.state == CALL_ABANDONED) {
-		requester->abandoned--;
-		RPC_COUNT(rpc, dropped_late_reply, 1);
-	} else {
-		if (entry.state == CALL_CANCELLED)
-			result.status = RPCDP_CANCELLED;
-		else
-			read_outcome(&entry, header, message, &result);
-		result.sinks = entry.sinks;
-		result.sink_count = entry.sink_count;
-		RPC_COUNT(rpc, calls_completed, result.status == RPCDP_OK);
-		RPC_COUNT(rpc, calls_failed, result.status != RPCDP_OK);
-		entry.done(&result, entry.context);
-	}
-	if (entry.call != NULL)
-		call_free(entry.call);
+	call_end_with_reply(rpc, &entry, header, message);
 }
 
 void requester_take_malformed(struct rpc_conn *rpc, uint32_t xid)

@@ -11,7 +11,7 @@ struct endpoint *rpc_endpoint_create(struct rpcdp *rpcdp, const char *url,
 	struct rpc_endpoint *made;
 
 	if (service != NULL && service->service_workers &&
-	    worker_next_for_service(rpcdp, 0) == NULL) {
+	    worker_next(rpcdp, RPCDP_WORKER_SERVICE, 0) == NULL) {
 		error_set(
 			error, -EINVAL,
 			"the service asks for service workers, and there is none: make one first");

@@ -3,6 +3,7 @@ sources += files(
     'call_chunks.c',
     'call_deadline.c',
     'call_reply.c',
+    'call_revoke.c',
     'call_submit.c',
     'call_table.c',
     'call_wait.c',

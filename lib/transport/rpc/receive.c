@@ -102,7 +102,7 @@ static __rte_always_inline bool take_plain_call(struct rpc_conn *rpc, uint32_t x
 	request->program = call->program;
 	request->procedure = call->procedure;
 	request->has_auth_sys = false;
-	credit_grant_use(&responder->grant, 1);
+	rpc_use_credit(rpc);
 	RPC_COUNT(rpc, requests_received, 1);
 	request_hand_over(request, handler != NULL ? handler : request_answer_null, args);
 	return true;
@@ -135,7 +135,7 @@ static void choose_service_worker(struct rpc_conn *rpc)
 	struct rpcdp_worker *worker = rpc->conn.worker;
 
 	rpc->responder.service_worker =
-		worker_next_for_service(worker->rpcdp, worker->service_turn);
+		worker_next(worker->rpcdp, RPCDP_WORKER_SERVICE, worker->service_turn);
 	worker->service_turn = rpc->responder.service_worker->index;
 }
 

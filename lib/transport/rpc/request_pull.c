@@ -58,7 +58,7 @@ void responder_take_call(struct rpc_conn *rpc, const struct rpcrdma_header *head
 		return;
 	}
 	RPC_COUNT(rpc, requests_received, 1);
-	credit_grant_use(&rpc->responder.grant, 1);
+	rpc_use_credit(rpc);
 	if (request == NULL && (request = responder_make_spare(rpc)) == NULL) {
 		conn_break(&rpc->conn, -ENOMEM, "there is no memory for a request");
 		return;

@@ -2,7 +2,10 @@
 
 /* Calls that wait: for a credit, for the link, or to be sent again. */
 
-#include "transport/rpc/rpc_conn.h"
+#include "transport/rpc/offer.h"
+
+/* Nothing announces that another connection has given locked memory back: look again. */
+#define KEYS_RETRY_NS RPCDP_NS_PER_MS
 
 static struct rpc_conn *rpc_of(struct requester *requester)
 {
@@ -36,20 +39,31 @@ void call_fail(struct call *call, enum rpcdp_status status)
 	call_entry_fail(&entry, entry.state == CALL_CANCELLED ? RPCDP_CANCELLED : status);
 }
 
-static bool may_launch(const struct rpc_conn *rpc)
+bool requester_has_credit(struct rpc_conn *rpc, uint32_t outstanding)
+{
+	const struct credit_window *window = &rpc->requester.window;
+
+	return outstanding < window->size &&
+	       (outstanding < rpc->room_for_replies ||
+		rpc_make_room(rpc, &rpc->room_for_replies,
+			      RTE_MIN(2 * outstanding, window->limit)));
+}
+
+static bool may_launch(struct rpc_conn *rpc)
 {
 	return rpc->conn.qp != NULL && rpc->conn.state <= CONN_DRAINING &&
-	       rpc->requester.table.count < rpc->requester.window.size &&
+	       requester_has_credit(rpc, rpc->requester.table.count) &&
 	       rpc->send_backlog <= SEND_BACKLOG_MAX;
 }
 
 static void set_fast_limit(struct rpc_conn *rpc)
 {
 	struct requester *requester = &rpc->requester;
+	uint32_t credits = RTE_MIN(requester->window.size, rpc->room_for_replies);
 
 	requester->fast_limit =
 		rpc->conn.qp != NULL && !rpc->conn.qp->receive_paused && requester->queued == 0
-			? RTE_MIN(requester->window.size, call_table_limit(&requester->table))
+			? RTE_MIN(credits, call_table_limit(&requester->table))
 			: 0;
 }
 
@@ -83,6 +97,12 @@ static void unlink_call(struct requester *requester, struct call *call)
 	requester->queued--;
 }
 
+static void put_first(struct requester *requester, struct call *call)
+{
+	TAILQ_INSERT_HEAD(&requester->queue, call, in_queue);
+	requester->queued++;
+}
+
 void requester_dequeue(struct rpc_conn *rpc, struct call *call)
 {
 	unlink_call(&rpc->requester, call);
@@ -105,7 +125,7 @@ static enum rpcdp_status launch(struct rpc_conn *rpc, struct call *call)
 		call->entry.xid = call_table_new_xid(table);
 	status = call_send(rpc, call);
 	if (status != RPCDP_OK) {
-		RPC_COUNT(rpc, marshal_failures, 1);
+		RPC_COUNT(rpc, marshal_failures, !rpc->requester.must_wait_for_keys);
 		return call->sent_before ? RPCDP_OUTCOME_UNKNOWN : status;
 	}
 	RPC_COUNT(rpc, calls_sent, 1);
@@ -140,6 +160,12 @@ static void launch_queued(struct job *job)
 
 		unlink_call(requester, call);
 		status = launch(rpc, call);
+		if (unlikely(requester->must_wait_for_keys)) {
+			requester->must_wait_for_keys = false;
+			put_first(requester, call);
+			deadlines_advance(rpc, rpc->conn.worker->loop.now + KEYS_RETRY_NS);
+			break;
+		}
 		if (status != RPCDP_OK) {
 			call_fail(call, status);
 			loop_cancel_job(&rpc->conn.worker->loop, job);
@@ -211,8 +237,7 @@ static void requeue(struct rpc_conn *rpc, struct call *call)
 	if (call->offer != NULL)
 		offer_free(call);
 	call->sent_before = true;
-	TAILQ_INSERT_HEAD(&rpc->requester.queue, call, in_queue);
-	rpc->requester.queued++;
+	put_first(&rpc->requester, call);
 	atomic_fetch_add(&rpc->conn.handle.slot->backlog, 1);
 }
 
@@ -221,7 +246,12 @@ static void end_with_link(struct rpc_conn *rpc, struct call_entry entry)
 	static const enum rpcdp_status outcomes[] = {[CALL_PENDING] = RPCDP_OUTCOME_UNKNOWN,
 						     [CALL_CANCELLED] = RPCDP_CANCELLED,
 						     [CALL_EXPIRED] = RPCDP_TIMED_OUT};
+	const struct held_reply *held = call_held_reply(entry.call);
 
+	if (held != NULL) {
+		call_end_with_reply(rpc, &entry, &held->header, held->message);
+		return;
+	}
 	if (entry.state == CALL_PENDING && entry.call != NULL && entry.call->repeatable) {
 		requeue(rpc, entry.call);
 		return;
@@ -240,7 +270,7 @@ void requester_link_down(struct rpc_conn *rpc)
 
 	reset_window(rpc);
 	set_fast_limit(rpc);
-	rpc->requester.abandoned = 0;
+	rpc->requester.abandoned = rpc->requester.held_replies = 0;
 	/* Newest first, which leaves repeated calls in the queue in about their old order. */
 	for (uint32_t back = 1; table->count > 0; back++) {
 		struct call_entry *place = call_table_place(table, table->next_xid - back);

@@ -8,33 +8,62 @@
 #define RPCRDMA_PORT 20049
 #define NFS_PORT 2049
 #define READ_DEPTH 16
+/* Credits keep a peer from needing these, but on a shared queue a flood could take its receive. */
+#define RETRY_FOR_EVER 7
 
 static bool is_stream(const struct endpoint *endpoint)
 {
 	return !(endpoint->driver->capabilities & QP_CAN_RDMA);
 }
 
-static bool allows_invalidation(const struct endpoint *endpoint)
+static bool allows_invalidation(const struct settings *settings, unsigned int capabilities)
 {
-	return endpoint->settings.remote_invalidation &&
-	       (endpoint->driver->capabilities & QP_CAN_INVALIDATE);
+	return settings->remote_invalidation && (capabilities & QP_CAN_INVALIDATE);
+}
+
+static uint32_t first_room(uint64_t credits)
+{
+	return (uint32_t)RTE_MIN(credits, (uint64_t)CREDIT_GRANT_FIRST);
+}
+
+static void put_private_data(struct qp_setup *setup, unsigned int capabilities)
+{
+	const struct rpcrdma_private own = {setup->receive_size, setup->receive_size,
+					    allows_invalidation(setup->settings, capabilities)};
+
+	setup->private_length = RPCRDMA_PRIVATE_LENGTH;
+	rpcrdma_private_put(setup->private_data, &own);
 }
 
 static void describe(const struct endpoint *endpoint, struct qp_setup *setup)
 {
 	const struct settings *settings = &endpoint->settings;
-	uint32_t threshold = (uint32_t)settings->inline_threshold;
-	const struct rpcrdma_private own = {threshold, threshold, allows_invalidation(endpoint)};
+	setup->first_receive_depth =
+		first_room(settings->credits) + first_room(settings->reverse_credits);
 
 	setup->receive_depth = (uint32_t)(settings->credits + settings->reverse_credits);
 	if (is_stream(endpoint)) {
 		setup->receive_size = (uint32_t)(settings->max_message + MESSAGE_OVERHEAD_MAX);
 		return;
 	}
-	setup->receive_size = threshold;
+	setup->receive_size = (uint32_t)settings->inline_threshold;
 	setup->read_depth = READ_DEPTH;
-	setup->private_length = RPCRDMA_PRIVATE_LENGTH;
-	rpcrdma_private_put(setup->private_data, &own);
+	setup->not_ready_retries = RETRY_FOR_EVER;
+	setup->adapt = put_private_data;
+	put_private_data(setup, endpoint->driver->capabilities);
+}
+
+bool rpc_make_room(struct rpc_conn *rpc, uint32_t *room, uint32_t wanted)
+{
+	struct qp *qp = rpc->conn.qp;
+
+	if (wanted <= *room)
+		return true;
+	if (qp->ops->expect != NULL &&
+	    !qp->ops->expect(qp, rpc->room_for_replies + rpc->room_for_calls - *room + wanted))
+		return false;
+	*room = wanted;
+	return true;
 }
 
 static void init(struct conn *conn)
@@ -63,8 +92,11 @@ static void link_up(struct conn *conn)
 		conn->inline_receive =
 			RTE_MIN((uint32_t)settings->inline_threshold, peer.send_size);
 	}
-	rpc->may_invalidate = peer.takes_invalidation && allows_invalidation(conn->endpoint);
+	rpc->may_invalidate =
+		peer.takes_invalidation && allows_invalidation(settings, conn->qp->capabilities);
 	responder_link_up(rpc);
+	rpc->room_for_calls = rpc->responder.grant.value;
+	rpc->room_for_replies = first_room(rpc->requester.window.limit);
 	requester_link_up(rpc);
 }
 
@@ -95,7 +127,8 @@ static unsigned int activity(const struct conn *conn)
 	bool busy = rpc->requester.table.count > rpc->requester.abandoned ||
 		    rpc->requester.queued > 0 || rpc->responder.held_count > 0;
 
-	return (busy ? CONN_BUSY : 0) | (rpc->transfer_count > 0 ? CONN_TRANSFERRING : 0);
+	return (busy ? CONN_BUSY : 0) |
+	       (rpc->transfer_count + rpc->requester.held_replies > 0 ? CONN_TRANSFERRING : 0);
 }
 
 static void report(const struct conn *conn, struct conn_report *report)

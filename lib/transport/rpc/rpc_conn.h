@@ -28,6 +28,8 @@ struct rpc_conn {
 	/* RPCRDMA_HEADER_MIN; or 0 on a stream, which has no transport header and no chunks. */
 	uint32_t header_size;
 	bool may_invalidate;
+	/* How many replies, and how many calls, are sure to find a receive. */
+	uint32_t room_for_replies, room_for_calls;
 	struct requester requester;
 	struct responder responder;
 
@@ -63,6 +65,18 @@ static inline struct pool *rpc_pool(const struct rpc_conn *rpc)
 }
 
 #define RPC_COUNT(rpc, counter, amount) gauge_add(&(rpc)->conn.worker->counters.counter, amount)
+
+/* Grows @room, one of the two above, to @wanted. False if no more receives are to be had. */
+bool rpc_make_room(struct rpc_conn *rpc, uint32_t *room, uint32_t wanted);
+
+/* Counts a call against the grant, which grows only as far as receives back it. */
+static inline void rpc_use_credit(struct rpc_conn *rpc)
+{
+	uint32_t grown = credit_grant_use(&rpc->responder.grant);
+
+	if (unlikely(grown != 0) && rpc_make_room(rpc, &rpc->room_for_calls, grown))
+		rpc->responder.grant.value = grown;
+}
 
 static inline bool message_is_allowed(uint64_t max_message, uint64_t payload, uint64_t length)
 {
