@@ -1,5 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "iwarp/iwarp.h"
 #include "shm/shm.h"
+#ifdef RPCDP_HAS_VERBS
+#include "verbs/verbs.h"
+#endif
+#ifdef RPCDP_HAS_MLX5
+#include "mlx5/mlx5.h"
+#endif
 
-const struct driver *const drivers[] = {&shm_driver, &iwarp_driver, NULL};
+const struct driver *const drivers[] = {
+	&shm_driver,   &iwarp_driver,
+#ifdef RPCDP_HAS_VERBS
+	&verbs_driver,
+#endif
+#ifdef RPCDP_HAS_MLX5
+	&mlx5_driver,
+#endif
+	NULL,
+};

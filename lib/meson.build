@@ -6,13 +6,13 @@ subdir('runtime')
 subdir('service')
 
 internal_includes = [public_includes, include_directories('.', '../drivers')]
-libraries = [dpdk, isal, jansson, threads, maths]
+libraries = [dpdk, isal, jansson, threads, maths, card_libraries]
 
 # Tests link this archive, to reach what the shared library hides.
 internals = static_library('rpcdp-internals', sources,
     include_directories: internal_includes,
     dependencies: libraries,
-    c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
+    c_args: [driver_flags, cc.get_supported_arguments('-fno-semantic-interposition')],
     gnu_symbol_visibility: 'hidden',
     pic: true,
 )

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 
+#include "unit/card.h"
 #include "unit/raw.h"
 
 struct link {
@@ -57,8 +58,10 @@ static void await_writes(struct link link)
 static void expect_refusal(struct link link, struct qp_work work)
 {
 	raw_post(link.server, work);
-	RIG_RUN_UNTIL(link.rig, link.client->error.code != 0);
-	CHECK_EQUAL(link.client->error.code, -EPROTO);
+	/* A card may refuse without a word to its own host. */
+	RIG_RUN_UNTIL(link.rig,
+		      link.client->error.code == -EPROTO ||
+			      (test_card_url() != NULL && link.server->error.code == -EPROTO));
 	link_down(link);
 }
 
@@ -137,11 +140,17 @@ RDMA_TEST(the_server_may_be_the_first_with_something_to_say)
 	raw_await_link(link.client);
 	raw_await_link(link.server);
 	link.client->qp->ops->flush(link.client->qp);
+	if (test_card_url() != NULL && link.server->qp->must_stay_silent) {
+		test_skip("an iWARP card shows its host nothing short of a Send");
+		link_down(link);
+		return;
+	}
 	raw_send(link.server, "hello", 5);
 	CHECK_EQUAL(raw_next(link.client).length, 5);
 	link_down(link);
 }
 
+/* Only the receiver's own memory follows a message on a card, and that starts as zeros. */
 RDMA_TEST(padding_is_zero_whatever_memory_was_used_before)
 {
 	const uint32_t length = 3001;
@@ -149,15 +158,14 @@ RDMA_TEST(padding_is_zero_whatever_memory_was_used_before)
 	struct qp_event events[QP_BURST_MAX];
 	struct qp *client = link.client->qp;
 
+	link.client->left_alone = true;
 	for (unsigned int i = 0; i < 200; i++) {
 		struct pool *pool = &link.rig->worker->pool;
-		uint64_t deadline = clock_now() + RIG_PATIENCE_NS;
 
 		pool_free(pool, memset(pool_alloc(pool, 4096), 0xfe, 4096), 4096);
 		raw_post(link.server,
 			 transfer(QP_SEND, test_alloc(length), length, (struct qp_key){0}));
-		while (client->ops->poll(client, events) == 0)
-			CHECK(clock_now() < deadline);
+		RIG_RUN_UNTIL(link.rig, client->ops->poll(client, events) != 0);
 		CHECK_EQUAL(get_be32(events[0].data + length - 1), 0);
 	}
 	link_down(link);
@@ -289,10 +297,20 @@ RDMA_TEST(revoked_memory_is_never_touched)
 	struct link link = link_up(driver);
 	uint64_t *memory = test_alloc(8);
 	struct qp_key key = raw_expose(link.client, memory, 8, QP_REMOTE_READ | QP_REMOTE_WRITE);
-	struct qp_work revoke = {.opcode = QP_REVOKE, .flags = QP_SIGNALLED, .remote = key};
+	raw_revoke(link.client, key);
+	raw_post(link.server, transfer(QP_WRITE, "12345678", 8, key));
+	expect_refusal(link, transfer(QP_READ, test_alloc(8), 8, key));
+	CHECK_EQUAL(*memory, 0);
+}
 
-	if (!link.client->qp->ops->revoke(link.client->qp, &revoke))
-		RIG_RUN_UNTIL(link.rig, link.client->completions > 0);
+RDMA_TEST(an_unsignalled_revocation_is_done_at_once)
+{
+	struct link link = link_up(driver);
+	uint64_t *memory = test_alloc(8);
+	struct qp_key key = raw_expose(link.client, memory, 8, QP_REMOTE_READ | QP_REMOTE_WRITE);
+
+	CHECK(link.client->qp->ops->revoke(link.client->qp,
+					   &(struct qp_work){.opcode = QP_REVOKE, .remote = key}));
 	raw_post(link.server, transfer(QP_WRITE, "12345678", 8, key));
 	expect_refusal(link, transfer(QP_READ, test_alloc(8), 8, key));
 	CHECK_EQUAL(*memory, 0);
@@ -304,6 +322,11 @@ RDMA_TEST(a_send_can_invalidate_a_key)
 	struct qp_key key = raw_expose(link.client, test_alloc(8), 8, QP_REMOTE_WRITE);
 	struct qp_work send = transfer(QP_SEND, "x", 1, key);
 
+	if (!(link.client->qp->capabilities & QP_CAN_INVALIDATE)) {
+		test_skip("the device has no windows");
+		link_down(link);
+		return;
+	}
 	send.flags = QP_INVALIDATE;
 	raw_do(link.server, send);
 	CHECK_EQUAL(raw_next(link.client).invalidated, key.handle);
@@ -314,40 +337,48 @@ RDMA_TEST(a_paused_receiver_pushes_back_and_loses_nothing)
 {
 	const uint32_t count = 2000;
 	struct link link = link_up(driver);
-	uint8_t *bytes = random_bytes(30000 + count);
+	uint32_t length = link.client->setup.receive_size - 7;
+	uint8_t *bytes = random_bytes(length + count);
 
-	link.server->qp->receive_paused = true;
+	if (!raw_can_push_back(link.client)) {
+		test_skip("the device does not try a Send again");
+		link_down(link);
+		return;
+	}
+	link.client->qp->receive_paused = true;
 	for (uint32_t i = 0; i < count; i++)
-		raw_post(link.client, (struct qp_work){.opcode = QP_SEND,
+		raw_post(link.server, (struct qp_work){.opcode = QP_SEND,
 						       .flags = QP_SIGNALLED,
 						       .local = bytes + i,
-						       .length = 30000});
+						       .length = length});
 	rig_run_for(link.rig, 30);
-	CHECK_EQUAL(link.server->received, 1);
-	CHECK(link.client->completions < count);
-	link.server->qp->receive_paused = false;
-	loop_heat(&link.rig->worker->loop, &link.server->poller);
+	CHECK_EQUAL(link.client->received, 0);
+	CHECK(link.server->completions < count);
+	link.client->qp->receive_paused = false;
+	loop_heat(&link.rig->worker->loop, &link.client->poller);
 	for (uint32_t i = 0; i < count; i++)
-		CHECK(memcmp(raw_next(link.server).data, bytes + i, 30000) == 0);
+		CHECK(memcmp(raw_next(link.client).data, bytes + i, length) == 0);
 	link_down(link);
 }
 
 RDMA_TEST(an_armed_end_is_woken_also_after_a_trim)
 {
 	struct link link = link_up(driver);
-	struct pollfd descriptor = {.fd = link.server->qp->fd, .events = POLLIN};
+	struct pollfd descriptor = {.fd = rpcdp_worker_fd(link.rig->worker), .events = POLLIN};
+	uint32_t step = link.server->setup.receive_size / 32;
 
 	for (uint32_t round = 0; round < 20; round++) {
-		raw_send(link.server, "", 0);
+		raw_do(link.server, (struct qp_work){.opcode = QP_SEND, .local = ""});
 		raw_next(link.client);
-		RIG_RUN_UNTIL(link.rig,
-			      rig_turn(link.rig) == 0 && rpcdp_worker_arm(link.rig->worker));
+		RIG_RUN_UNTIL(link.rig, rig_turn(link.rig) == 0 &&
+						rpcdp_worker_arm(link.rig->worker) &&
+						poll(&descriptor, 1, 0) == 0);
 		link.client->qp->ops->trim(link.client->qp);
 		link.server->qp->ops->trim(link.server->qp);
-		CHECK_EQUAL(poll(&descriptor, 1, 0), 0);
-		raw_send(link.client, test_alloc(1000 * round), 1000 * round);
+		raw_send(link.client, test_alloc(step * round), step * round);
+		test_card_turn();
 		CHECK_EQUAL(poll(&descriptor, 1, 5000), 1);
-		CHECK_EQUAL(raw_next(link.server).length, 1000 * round);
+		CHECK_EQUAL(raw_next(link.server).length, step * round);
 	}
 	link_down(link);
 }

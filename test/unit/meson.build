@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-unit_tests = executable('unit-tests',
+suites = static_library('suites',
+    has_verbs ? 'card_test.c' : [],
     'api_test.c',
     'conformance_test.c',
     'core_test.c',
@@ -13,6 +14,11 @@ unit_tests = executable('unit-tests',
     '../../app/gen/histogram.c',
     c_args: '-DTEST_DATA="@0@"'.format(meson.project_source_root() / 'test/data'),
     include_directories: [test_includes, include_directories('../../app')],
+    dependencies: [cunit, rpcdp_internals],
+)
+unit_tests = executable('unit-tests', 'real_card.c',
+    link_whole: suites,
+    include_directories: test_includes,
     dependencies: [cunit, rpcdp_internals],
 )
 test('unit', unit_tests, timeout: 600)

@@ -10,8 +10,11 @@ static unsigned int poll_raw(struct poller *poller)
 	struct raw *raw = OWNER_OF(poller, struct raw, poller);
 	struct qp_event events[QP_BURST_MAX];
 	uint64_t progress = raw->qp->progress;
-	int count = raw->qp->ops->poll(raw->qp, events);
+	int count = raw->left_alone ? 0 : raw->qp->ops->poll(raw->qp, events);
 
+	/* As a connection does, which is when a card posts receives again. */
+	if (count > 0)
+		raw->qp->ops->flush(raw->qp);
 	if (count < 0) {
 		raw->error = raw->qp->error;
 		loop_forget(&raw->rig->worker->loop, poller);
@@ -55,7 +58,7 @@ static void connected(struct qp_setup *setup, struct qp *qp)
 	qp->home = (struct qp_home){&worker->loop, &raw->poller, &worker->pool,
 				    &worker->receive_queue, &raw->heap};
 	raw->watch = (struct watch){descriptor_ready, qp->fd};
-	CHECK_EQUAL(loop_watch(&worker->loop, &raw->watch, qp->fd_interest | EPOLLET), 0);
+	CHECK(qp->fd < 0 || loop_watch(&worker->loop, &raw->watch, qp->fd_interest | EPOLLET) == 0);
 	loop_heat(&worker->loop, &raw->poller);
 }
 
@@ -64,7 +67,12 @@ static void failed(struct qp_setup *setup, const struct rpcdp_error *error)
 	OWNER_OF(setup, struct raw, setup)->error = *error;
 }
 
-static struct raw *raw_create(struct rig *rig, const char *options)
+static struct loop *place(struct qp_setup *setup)
+{
+	return &OWNER_OF(setup, struct raw, setup)->rig->worker->loop;
+}
+
+struct raw *raw_create(struct rig *rig, const char *options)
 {
 	struct raw *raw = test_alloc(sizeof(*raw));
 	char url[2 * ADDRESS_TEXT_MAX];
@@ -75,6 +83,10 @@ static struct raw *raw_create(struct rig *rig, const char *options)
 	raw->endpoint.settings = rig->rpcdp->settings;
 	CHECK_EQUAL(endpoint_parse(&raw->endpoint, &rpc_transport, url, NULL), 0);
 	raw->setup = endpoint_setup(&raw->endpoint);
+	/* A test may send at any time, and may have private data of its own. */
+	raw->setup.first_receive_depth = raw->setup.receive_depth;
+	raw->setup.adapt = NULL;
+	raw->setup.place = place;
 	raw->setup.connected = connected;
 	raw->setup.failed = failed;
 	raw->poller = (struct poller){.poll = poll_raw, .arm = arm_raw};
@@ -161,7 +173,23 @@ struct qp_key raw_expose(struct raw *raw, void *start, uint32_t length, unsigned
 	struct qp_key key;
 
 	CHECK_EQUAL(raw->qp->ops->expose(raw->qp, start, length, access, &key), 0);
+	/* A test hands keys over without a Send, which would have waited for the device. */
+	if (raw->qp->capabilities & QP_REVOKES_LATER) {
+		raw_do(raw, (struct qp_work){.opcode = QP_WRITE});
+		raw->completions--;
+	}
 	return key;
+}
+
+void raw_revoke(struct raw *raw, struct qp_key key)
+{
+	struct qp_work revoke = {.opcode = QP_REVOKE, .flags = QP_SIGNALLED, .remote = key};
+	unsigned int before = raw->completions;
+
+	if (raw->qp->ops->revoke(raw->qp, &revoke))
+		return;
+	ring_doorbell(raw);
+	RIG_RUN_UNTIL(raw->rig, raw->completions > before);
 }
 
 struct raw_message raw_next(struct raw *raw)

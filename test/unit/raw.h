@@ -20,6 +20,8 @@ struct raw {
 	struct endpoint endpoint;
 	struct qp_setup setup;
 	bool listens;
+	/* The test polls the queue pair itself. */
+	bool left_alone;
 	/* NULL until it has connected. */
 	struct qp *qp;
 	struct shared_heap heap;
@@ -32,6 +34,8 @@ struct raw {
 	unsigned int received, taken, completions;
 };
 
+/* With its `setup` ready for the driver. */
+struct raw *raw_create(struct rig *rig, const char *options);
 /* Either sends RFC 8797's private data, unless `setup` is changed before the next turn. */
 struct raw *raw_listen(struct rig *rig, const char *options);
 struct raw *raw_dial(struct rig *rig, const char *options);
@@ -40,12 +44,20 @@ void raw_await_link(struct raw *raw);
 void raw_break_link(struct raw *raw);
 void raw_close(struct raw *raw);
 
+/* Whether a sender that outruns the receiver waits, and does not break the link. */
+static inline bool raw_can_push_back(const struct raw *raw)
+{
+	return raw->qp->capabilities & (QP_PUSHES_BACK | QP_RETRIES_SENDS);
+}
+
 /* By the lane if it has room. */
 void raw_send(struct raw *raw, const void *bytes, uint32_t length);
 /* Posts a copy of @work. */
 void raw_post(struct raw *raw, struct qp_work work);
 /* Posts it signalled, and waits for the completion. */
 void raw_do(struct raw *raw, struct qp_work work);
+/* These two return when the change has taken effect. */
+void raw_revoke(struct raw *raw, struct qp_key key);
 struct qp_key raw_expose(struct raw *raw, void *start, uint32_t length, unsigned int access);
 struct raw_message raw_next(struct raw *raw);
 

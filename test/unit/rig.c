@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/copy.h"
+#include "unit/card.h"
 
 #define URL_MAX (ADDRESS_TEXT_MAX + 128)
 
@@ -20,7 +21,9 @@ struct rig *rig_create(const char *driver, const char *const *settings)
 	rpcdp_config_destroy(config);
 	CHECK(rig->rpcdp != NULL);
 	rig->worker = rpcdp_worker_create(rig->rpcdp, RPCDP_WORKER_IO, NULL);
-	if (strcmp(driver, "shm") == 0)
+	if (test_card_url() != NULL)
+		snprintf(rig->url, sizeof(rig->url), "%s:0", test_card_url());
+	else if (strcmp(driver, "shm") == 0)
 		snprintf(rig->url, sizeof(rig->url), "rpc+shm://unit-%d-%u", getpid(), made++);
 	else
 		snprintf(rig->url, sizeof(rig->url), "rpc+%s://127.0.0.1:0", driver);
@@ -37,11 +40,12 @@ void rig_destroy(struct rig *rig)
 	for (unsigned int i = 0; i < POOL_CLASSES; i++)
 		CHECK_EQUAL(rig->worker->pool.classes[i].in_use, 0);
 	rpcdp_destroy(rpcdp);
+	test_card_audit();
 }
 
 unsigned int rig_turn(struct rig *rig)
 {
-	unsigned int work = loop_poll(&rig->rpcdp->control.loop);
+	unsigned int work = test_card_turn() + loop_poll(&rig->rpcdp->control.loop);
 
 	for (unsigned int i = 0; i < rig->rpcdp->worker_count; i++)
 		work += rpcdp_worker_poll(rig->rpcdp->workers[i]);

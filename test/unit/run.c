@@ -9,6 +9,7 @@
 #include <CUnit/Basic.h>
 
 #include "core/driver.h"
+#include "unit/card.h"
 #include "unit/test.h"
 
 #define TESTS_MAX 512
@@ -44,10 +45,23 @@ static void add(const char *file, const char *name, test_fn *run, const char *dr
 
 void test_register(const char *file, const char *name, test_fn *run, enum test_drivers on)
 {
-	for (unsigned int i = 0; on != ON_NO_DRIVER && drivers[i] != NULL; i++)
-		add(file, name, run, drivers[i]->name);
-	if (on != ON_RDMA_DRIVERS)
+	static struct address card;
+
+	if (test_card_url() != NULL) {
+		if (on != ON_NO_DRIVER && address_parse(test_card_url(), &card, NULL) == 0)
+			add(file, name, run, card.driver);
+		return;
+	}
+	for (unsigned int i = 0; on >= ON_RDMA_DRIVERS && drivers[i] != NULL; i++)
+		if (drivers[i]->capabilities & QP_PUSHES_BACK)
+			add(file, name, run, drivers[i]->name);
+	if (on == ON_NO_DRIVER || on == ON_ALL_DRIVERS)
 		add(file, name, run, on == ON_ALL_DRIVERS ? "tcp" : NULL);
+}
+
+void test_skip(const char *why)
+{
+	printf("skipped %s: %s\n", CU_get_current_test()->pName, why);
 }
 
 void test_fail(const char *file, unsigned int line, const char *format, ...)
@@ -128,6 +142,7 @@ int main(int argc, char **argv)
 	}
 	if (seed_text != NULL)
 		seed = strtoull(seed_text, NULL, 0);
+	setvbuf(stdout, NULL, _IOLBF, 0);
 	CU_initialize_registry();
 	suite = CU_add_suite("rpcdp", NULL, NULL);
 	for (unsigned int i = 0; i < test_count; i++)

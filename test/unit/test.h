@@ -14,7 +14,7 @@
 /* @driver is NULL for a test that needs none. */
 typedef void test_fn(const char *driver);
 
-enum test_drivers { ON_NO_DRIVER, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
+enum test_drivers { ON_NO_DRIVER, ON_CARDS, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
 
 void test_register(const char *file, const char *name, test_fn *run, enum test_drivers on);
 
@@ -27,13 +27,18 @@ void test_register(const char *file, const char *name, test_fn *run, enum test_d
 	static void name(const char *driver __rte_unused)
 
 #define TEST(name) DEFINE_TEST(name, ON_NO_DRIVER)
-/* Runs for every driver in the build. */
+/* Runs on the card under test, if there is one. */
+#define CARD_TEST(name) DEFINE_TEST(name, ON_CARDS)
+/* Runs on that card or, if there is none, on each software driver. */
 #define RDMA_TEST(name) DEFINE_TEST(name, ON_RDMA_DRIVERS)
 /* And for rpc+tcp. */
 #define RPC_TEST(name) DEFINE_TEST(name, ON_ALL_DRIVERS)
 
 _Noreturn void test_fail(const char *file, unsigned int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* Says that the device lacks what this test is about. The test goes on, to tidy up. */
+void test_skip(const char *why);
 
 /* A failed check ends the test. */
 #define CHECK(condition)                                                                           \

@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "verbs/keys.h"
+
+#include <stdio.h>
+
+#include "verbs/card_qp.h"
+
+/* The low byte of a handle changes with each use, and the rest is an index. */
+#define HANDLE_INDEX_SHIFT 8
+
+void keys_init(struct keys *keys)
+{
+	TAILQ_INIT(&keys->changes);
+	TAILQ_INIT(&keys->spare);
+}
+
+static unsigned int bucket_of(uint32_t handle)
+{
+	return (handle >> HANDLE_INDEX_SHIFT) % KEY_BUCKETS;
+}
+
+static struct key *find(const struct keys *keys, uint32_t handle)
+{
+	struct key *key;
+
+	LIST_FOREACH(key, &keys->buckets[bucket_of(handle)], in_bucket)
+		if (key->handle == handle)
+			break;
+	return key;
+}
+
+static void free_key(struct key *key)
+{
+	if (key->window != NULL)
+		ibv_dealloc_mw(key->window);
+	free(key);
+}
+
+void keys_trim(struct keys *keys)
+{
+	for (struct key *key = TAILQ_FIRST(&keys->spare), *next; key != NULL; key = next) {
+		next = TAILQ_NEXT(key, in_queue);
+		free_key(key);
+	}
+	TAILQ_INIT(&keys->spare);
+}
+
+void key_withdrawn(struct key *key)
+{
+	key->state = KEY_WITHDRAWN;
+	if (key->mr != NULL && key->use != LOCK_CACHED)
+		memlock_deregister(key->mr, key->use);
+	key->mr = NULL;
+	if (key->original == NULL)
+		return;
+	if (key->access & IBV_ACCESS_REMOTE_WRITE)
+		memcpy(key->original, key->start, key->length);
+	free(key->start);
+	key->original = NULL;
+}
+
+/*
+ * A window that may be bound is destroyed. An invalidation would race with the peer's, and a second
+ * one is an error on a card, and crashes Linux's Soft-RoCE.
+ */
+static void withdraw_at_once(struct keys *keys, struct key *key)
+{
+	if (key->state == KEY_TO_BIND || key->state == KEY_TO_INVALIDATE)
+		TAILQ_REMOVE(&keys->changes, key, in_queue);
+	if (key->state != KEY_TO_BIND && key->state != KEY_WITHDRAWN && key->window != NULL) {
+		ibv_dealloc_mw(key->window);
+		key->window = NULL;
+	}
+	key_withdrawn(key);
+}
+
+static void retire(struct keys *keys, struct key *key)
+{
+	if (key->window != NULL)
+		TAILQ_INSERT_TAIL(&keys->spare, key, in_queue);
+	else
+		free(key);
+}
+
+static void release(struct keys *keys, struct key *key)
+{
+	withdraw_at_once(keys, key);
+	LIST_REMOVE(key, in_bucket);
+	retire(keys, key);
+}
+
+void keys_fini(struct keys *keys)
+{
+	for (unsigned int i = 0; i < KEY_BUCKETS; i++) {
+		for (struct key *key = LIST_FIRST(&keys->buckets[i]), *next; key != NULL;
+		     key = next) {
+			next = LIST_NEXT(key, in_bucket);
+			release(keys, key);
+		}
+	}
+	keys_trim(keys);
+}
+
+/* NULL with errno set on failure. */
+static struct key *take_key(struct card_qp *card)
+{
+	struct key *key = TAILQ_FIRST(&card->keys.spare);
+
+	if (key != NULL) {
+		TAILQ_REMOVE(&card->keys.spare, key, in_queue);
+		return key;
+	}
+	key = calloc(1, sizeof(*key));
+	if (key != NULL && card->device->has_windows &&
+	    (key->window = ibv_alloc_mw(card->pd, IBV_MW_TYPE_2)) == NULL) {
+		free(key);
+		return NULL;
+	}
+	return key;
+}
+
+static int register_memory(struct card_qp *card, struct key *key)
+{
+	unsigned int access = key->window != NULL ? IBV_ACCESS_MW_BIND : key->access;
+
+	if (key->use == LOCK_BRIEF && !card->device->windows_lack_bounds &&
+	    (key->mr = pins_find(&card->hub->pins, card->device, key->start, key->length)) !=
+		    NULL) {
+		key->use = LOCK_CACHED;
+		return 0;
+	}
+	if (key->access & IBV_ACCESS_REMOTE_WRITE)
+		access |= IBV_ACCESS_LOCAL_WRITE;
+	key->mr = memlock_register(card->pd, key->start, key->length, access, key->use);
+	return key->mr != NULL ? 0 : -errno;
+}
+
+/* Linux pins no file's pages for writing, and takes a window to mean that: such memory is copied.
+ */
+static int register_stand_in(struct card_qp *card, struct key *key)
+{
+	uint8_t *copy = malloc(key->length);
+
+	if (copy == NULL)
+		return -ENOMEM;
+	key->original = key->start;
+	key->start = memcpy(copy, key->original, key->length);
+	return register_memory(card, key);
+}
+
+static int refuse(struct card_qp *card, int code, uint32_t length)
+{
+	struct rpcdp_error error;
+	char what[64];
+
+	if (memlock_is_worth_waiting(code, length))
+		return -EAGAIN;
+	snprintf(what, sizeof(what), "cannot offer the peer %u bytes", length);
+	memlock_explain(&error, code, what);
+	if (!card->keys.shortage_logged)
+		log_line(card->device->cards->control->log, RPCDP_LOG_ERROR, "%s", error.message);
+	card->keys.shortage_logged = true;
+	return code;
+}
+
+int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access,
+		struct qp_key *made)
+{
+	struct card_qp *card = card_of(qp);
+	struct key *key = take_key(card);
+	int result;
+
+	if (key == NULL)
+		return refuse(card, -errno, length);
+	key->start = start;
+	key->length = length;
+	key->use = (access & QP_LASTING) ? LOCK_LASTING : LOCK_BRIEF;
+	key->access = ((access & QP_REMOTE_READ) ? IBV_ACCESS_REMOTE_READ : 0) |
+		      ((access & QP_REMOTE_WRITE) ? IBV_ACCESS_REMOTE_WRITE : 0);
+	result = register_memory(card, key);
+	if (result == -EFAULT && key->use == LOCK_BRIEF)
+		result = register_stand_in(card, key);
+	if (result < 0) {
+		key_withdrawn(key);
+		retire(&card->keys, key);
+		return refuse(card, result, length);
+	}
+	if (key->window != NULL) {
+		key->handle = ibv_inc_rkey(key->window->rkey);
+		key->state = KEY_TO_BIND;
+		TAILQ_INSERT_TAIL(&card->keys.changes, key, in_queue);
+	} else {
+		key->handle = key->mr->rkey;
+		key->state = KEY_VALID;
+	}
+	LIST_INSERT_HEAD(&card->keys.buckets[bucket_of(key->handle)], key, in_bucket);
+	*made = (struct qp_key){key->handle, (uintptr_t)key->start};
+	return 0;
+}
+
+bool keys_revoke(struct qp *qp, struct qp_work *work)
+{
+	struct keys *keys = &card_of(qp)->keys;
+	struct key *key = find(keys, work->remote.handle);
+
+	if (key == NULL)
+		return true;
+	if (key->state != KEY_VALID || key->window == NULL || !(work->flags & QP_SIGNALLED) ||
+	    qp->error.code != 0) {
+		withdraw_at_once(keys, key);
+		return true;
+	}
+	key->state = KEY_TO_INVALIDATE;
+	key->revocation = work;
+	TAILQ_INSERT_TAIL(&keys->changes, key, in_queue);
+	return false;
+}
+
+void keys_release(struct qp *qp, uint32_t handle)
+{
+	struct keys *keys = &card_of(qp)->keys;
+	struct key *key = find(keys, handle);
+
+	if (key != NULL)
+		release(keys, key);
+}
+
+void keys_invalidated_by_peer(struct keys *keys, uint32_t handle)
+{
+	struct key *key = find(keys, handle);
+
+	if (key != NULL && key->state == KEY_VALID)
+		key_withdrawn(key);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "verbs/memlock.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+static _Atomic uint64_t used[LOCK_USES];
+
+static bool is_exempt(void)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+	return syscall(SYS_capget, &header, sets) == 0 &&
+	       (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
+}
+
+uint64_t memlock_limit(void)
+{
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return limit.rlim_cur == RLIM_INFINITY || is_exempt() ? UINT64_MAX : limit.rlim_cur;
+}
+
+struct ibv_mr *memlock_register(struct ibv_pd *pd, const void *start, size_t length,
+				unsigned int access, enum lock_use use)
+{
+	struct ibv_mr *mr;
+
+	/* Counted first: whoever fails because of this registration must see it. */
+	atomic_fetch_add(&used[use], length);
+	mr = (ibv_reg_mr)(pd, (void *)start, length, (int)access);
+	if (mr == NULL)
+		atomic_fetch_sub(&used[use], length);
+	return mr;
+}
+
+void memlock_deregister(struct ibv_mr *mr, enum lock_use use)
+{
+	size_t length = mr->length;
+
+	ibv_dereg_mr(mr);
+	atomic_fetch_sub(&used[use], length);
+}
+
+uint64_t memlock_used(enum lock_use use)
+{
+	return atomic_load(&used[use]);
+}
+
+bool memlock_is_worth_waiting(int code, size_t length)
+{
+	return code == -ENOMEM && memlock_used(LOCK_BRIEF) > 0 && length < memlock_limit();
+}
+
+int memlock_explain(struct rpcdp_error *error, int code, const char *what)
+{
+	uint64_t limit = memlock_limit();
+
+	if ((code != -ENOMEM && code != -EPERM) || limit == UINT64_MAX)
+		return error_set_system(error, code, "%s", what);
+	return error_set(error, -ENOMEM,
+			 "%s: the limit on locked memory, %" PRIu64
+			 " KiB, is too low; raise it with "
+			 "`ulimit -l unlimited`, or LimitMEMLOCK=infinity under systemd",
+			 what, limit / KIB);
+}

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources += files(
+    'attempt.c',
+    'buffers.c',
+    'cards.c',
+    'completion.c',
+    'device.c',
+    'dial.c',
+    'host.c',
+    'hub.c',
+    'join.c',
+    'keys.c',
+    'lane.c',
+    'listen.c',
+    'memlock.c',
+    'pins.c',
+    'qp_create.c',
+    'qp_end.c',
+    'qp_ops.c',
+    'receive_queue.c',
+    'transmit.c',
+    'verbs.c',
+)
