@@ -27,7 +27,7 @@ gen_sources = files(
 
 foreach name, parts : {
     'app': [files('app/main.c'), []],
-    'ctl': [files('ctl/main.c'), []],
+    'ctl': [files('ctl/doctor.c', 'ctl/main.c'), []],
     'gen': [gen_sources, [isal, jansson, threads]],
 }
     executable('rpcdp-' + name, parts[0],

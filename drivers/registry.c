@@ -18,3 +18,15 @@ const struct driver *const drivers[] = {
 #endif
 	NULL,
 };
+
+#define BUILD_WITH_RDMA_CORE "install libibverbs-dev and librdmacm-dev, and build again"
+
+const struct missing_driver missing_drivers[] = {
+#ifndef RPCDP_HAS_VERBS
+	{"verbs", BUILD_WITH_RDMA_CORE},
+#endif
+#ifndef RPCDP_HAS_MLX5
+	{"mlx5", BUILD_WITH_RDMA_CORE},
+#endif
+	{NULL, NULL},
+};

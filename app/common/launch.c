@@ -72,15 +72,24 @@ void launch_apply_options(struct rpcdp_plan *plan, const struct cli *cli)
 	}
 }
 
-/* Each connection takes descriptors, and the usual soft limit of 1,024 exists only for select(). */
-static void raise_open_files_limit(void)
+static void raise_soft_limit(int resource)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+	if (getrlimit(resource, &limit) == 0) {
 		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
+		setrlimit(resource, &limit);
 	}
+}
+
+void launch_prepare_process(void)
+{
+	/* Connections take descriptors, and the usual soft limit of 1,024 exists only for select().
+	 */
+	raise_soft_limit(RLIMIT_NOFILE);
+	raise_soft_limit(RLIMIT_MEMLOCK);
+	/* Without this, libibverbs frees nothing that belonged to a card that was removed. */
+	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
 }
 
 struct rpcdp_runtime *launch_runtime(const struct rpcdp_plan *plan)
@@ -88,7 +97,7 @@ struct rpcdp_runtime *launch_runtime(const struct rpcdp_plan *plan)
 	struct rpcdp_error error;
 	struct rpcdp_runtime *runtime;
 
-	raise_open_files_limit();
+	launch_prepare_process();
 	/* A reader of the log that goes away must not take the data plane with it. */
 	signal(SIGPIPE, SIG_IGN);
 	runtime = rpcdp_runtime_create(plan, &error);

@@ -17,7 +17,10 @@ struct rpcdp_plan *launch_plan(const struct cli *cli);
  */
 void launch_apply_options(struct rpcdp_plan *plan, const struct cli *cli);
 
-/* Raises the soft limit on open files, and makes the runtime. */
+/* Raises the soft limits on open files and locked memory. Call it before any thread starts. */
+void launch_prepare_process(void);
+
+/* Does that, and makes the runtime. */
 struct rpcdp_runtime *launch_runtime(const struct rpcdp_plan *plan);
 
 /* Has SIGTERM and SIGINT run @handler, on the main thread; SIG_IGN undoes it. */

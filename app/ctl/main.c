@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* rpcdp-ctl: sends one command to a telemetry socket, and prints the answer. */
+/* rpcdp-ctl: sends one command to a telemetry socket, and prints the answer; or examines the host.
+ */
 
 #include <errno.h>
 #include <glob.h>
@@ -14,6 +15,7 @@
 #include <rpcdp/runtime.h>
 
 #include "common/cli.h"
+#include "ctl/doctor.h"
 
 #define ANSWER_WAIT_S 5
 #define ERROR_START "{\"error\":\""
@@ -29,9 +31,12 @@ static const struct cli_command command = {
 	.summary =
 		"Asks a running instance for telemetry, and prints one line of JSON. The commands "
 		"are\n/rpcdp/stats, /rpcdp/connections, /rpcdp/workers and /rpcdp/config; / "
-		"lists them.",
+		"lists them.\nThe command doctor needs no instance: it says which drivers can run "
+		"on this "
+		"host,\nand what to do for those that cannot.",
 	.examples = "  rpcdp-ctl /rpcdp/stats\n"
-		    "  rpcdp-ctl --socket /run/rpcdp.sock /rpcdp/connections",
+		    "  rpcdp-ctl --socket /run/rpcdp.sock /rpcdp/connections\n"
+		    "  rpcdp-ctl doctor",
 	.options = options,
 	.operand_name = "COMMAND",
 };
@@ -102,9 +107,8 @@ static int dial_only_instance(void)
 	return chosen;
 }
 
-int main(int argc, char **argv)
+static void ask(const struct cli *cli)
 {
-	const struct cli *cli = cli_parse(&command, argc, argv);
 	const char *path = cli_text(cli, "socket", NULL);
 	int fd = path != NULL ? dial(path) : dial_only_instance();
 	static char *answer;
@@ -129,5 +133,15 @@ int main(int argc, char **argv)
 		cli_exit(EXIT_BAD_USAGE, "%.*s", (int)strcspn(message, "\""), message);
 	}
 	fputs(answer, stdout);
+}
+
+int main(int argc, char **argv)
+{
+	const struct cli *cli = cli_parse(&command, argc, argv);
+
+	if (strcmp(cli->operand, "doctor") == 0)
+		doctor_report();
+	else
+		ask(cli);
 	return cli_finish(EXIT_DONE);
 }

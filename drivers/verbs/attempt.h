@@ -6,8 +6,8 @@
 
 #include "verbs/card_qp.h"
 
-/* How often a packet is sent again, the most that the field can say; and the pause after an RNR. */
-#define TRANSPORT_RETRIES 7
+/* How often a packet is sent again (to Soft-RoCE, 7 means for ever); and the pause after an RNR. */
+#define TRANSPORT_RETRIES 6
 #define RNR_TIMER_640_US 12
 
 struct attempt {

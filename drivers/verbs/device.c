@@ -98,7 +98,7 @@ static int start(struct device *device)
 		return result;
 	device->is_iwarp = device->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	device->has_windows = device_has_windows(&device->limits);
-	device->windows_lack_bounds = device->limits.vendor_id == SOFT_ROCE_VENDOR;
+	device->is_soft_roce = device->limits.vendor_id == SOFT_ROCE_VENDOR;
 	/* On iWARP, the destination of a Read is open to writes from the whole domain. */
 	if (device->has_windows && !device->is_iwarp &&
 	    (device->shared_pd = ibv_alloc_pd(device->context)) == NULL)

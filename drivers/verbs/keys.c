@@ -123,7 +123,8 @@ static int register_memory(struct card_qp *card, struct key *key)
 {
 	unsigned int access = key->window != NULL ? IBV_ACCESS_MW_BIND : key->access;
 
-	if (key->use == LOCK_BRIEF && !card->device->windows_lack_bounds &&
+	/* Soft-RoCE holds an access to the bounds of the registration, and not of the window. */
+	if (key->use == LOCK_BRIEF && !card->device->is_soft_roce &&
 	    (key->mr = pins_find(&card->hub->pins, card->device, key->start, key->length)) !=
 		    NULL) {
 		key->use = LOCK_CACHED;

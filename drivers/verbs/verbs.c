@@ -93,6 +93,9 @@ static unsigned int reap(struct hub *hub)
 {
 	struct ibv_wc completions[HUB_BURST];
 	int count = ibv_poll_cq(hub->cq, HUB_BURST, completions);
+	/* Soft-RoCE passes on the kernel's flag, whose value libibverbs has for something else. */
+	unsigned int with_invalidate =
+		IBV_WC_WITH_INV | (hub->device->is_soft_roce ? IBV_WC_IP_CSUM_OK : 0);
 
 	if (unlikely(count < 0)) {
 		device_fail(hub->device, "gave a completion that cannot be read");
@@ -100,7 +103,7 @@ static unsigned int reap(struct hub *hub)
 	}
 	for (const struct ibv_wc *wc = completions; wc < completions + count; wc++) {
 		struct card_qp *card = hub_member(hub, wc->qp_num);
-		bool invalidates = wc->status == IBV_WC_SUCCESS && (wc->wc_flags & IBV_WC_WITH_INV);
+		bool invalidates = wc->status == IBV_WC_SUCCESS && (wc->wc_flags & with_invalidate);
 
 		if (wc->wr_id & SEND_ID(0))
 			hub_sent(card, (uint32_t)(wc->wr_id >> 1), wc->status);

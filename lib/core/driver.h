@@ -102,6 +102,11 @@ struct driver {
 /* The drivers in this build, ending with NULL. */
 extern const struct driver *const drivers[];
 
+/* Those that were left out, ending likewise. */
+extern const struct missing_driver {
+	const char *name, *remedy;
+} missing_drivers[];
+
 static inline uint64_t handshake_deadline(const struct qp_setup *setup)
 {
 	return setup->control->loop.now + setup->settings->handshake_timeout;

@@ -10,6 +10,13 @@ static int find_driver(struct endpoint *endpoint, const char *url, struct rpcdp_
 	const char *wanted = endpoint->address.driver;
 	char why[224], all[160] = "";
 
+	for (const struct missing_driver *missing = missing_drivers; missing->name != NULL;
+	     missing++) {
+		if (strcmp(missing->name, wanted) != 0)
+			continue;
+		snprintf(why, sizeof(why), "%s is not in this build: %s", wanted, missing->remedy);
+		return address_refuse(url, why, error);
+	}
 	for (unsigned int i = 0;; i++) {
 		endpoint->driver =
 			drivers[i] != NULL ? drivers[i] : endpoint->transport->stream_driver;

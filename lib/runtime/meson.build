@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
     'cpus.c',
+    'diagnose.c',
     'eal.c',
     'plan.c',
     'plan_file.c',

@@ -2,6 +2,7 @@
 
 /* The requester as a scripted responder sees it. */
 
+#include "unit/card.h"
 #include "unit/raw.h"
 
 struct pair {
@@ -68,7 +69,11 @@ RDMA_TEST(a_call_is_spelt_as_the_rfcs_have_it)
 	struct rpcdp_call call = test_call(1, &part, 1);
 	struct rpcdp_credential credential;
 
-	CHECK(memcmp(pair.raw->qp->private_data, "\xf6\xab\x0e\x18\x01\x01\x03\x03", 8) == 0);
+	CHECK(memcmp(pair.raw->qp->private_data,
+		     (pair.raw->qp->capabilities & QP_CAN_INVALIDATE)
+			     ? "\xf6\xab\x0e\x18\x01\x01\x03\x03"
+			     : "\xf6\xab\x0e\x18\x01\x00\x03\x03",
+		     8) == 0);
 	CHECK_EQUAL(rpcdp_credential_sys(&credential, &sys), 0);
 	call.credential = &credential;
 	rig_start(pair.conn, call);
@@ -153,16 +158,22 @@ RDMA_TEST(a_write_after_the_deadline_touches_nothing)
 	outcome = start_read(pair, memory, 20);
 	call = raw_next_header(pair.raw, NULL);
 	CHECK_EQUAL(rig_finish(pair.rig, outcome), RPCDP_TIMED_OUT);
-	raw_do(pair.raw, (struct qp_work){.opcode = QP_WRITE,
-					  .local = "late",
-					  .length = 4,
-					  .remote = key_of(call.segments)});
-	raw_send_words(pair.raw,
-		       WORDS(call.xid, 1, 16, RDMA_MSG, 0, 1, 1, SEGMENT(*call.segments, 4), 0, 0,
-			     SUCCESS_HEADER(call.xid), 4));
+	raw_post(pair.raw, (struct qp_work){.opcode = QP_WRITE,
+					    .local = "late",
+					    .length = 4,
+					    .remote = key_of(call.segments)});
+	/* A card cannot discard it, and ends the link. */
+	if (test_card_url() != NULL) {
+		RIG_RUN_UNTIL(pair.rig, RIG_COUNTER(pair.rig, reconnects) == 1);
+	} else {
+		raw_do(pair.raw, (struct qp_work){.opcode = QP_WRITE});
+		raw_send_words(pair.raw,
+			       WORDS(call.xid, 1, 16, RDMA_MSG, 0, 1, 1, SEGMENT(*call.segments, 4),
+				     0, 0, SUCCESS_HEADER(call.xid), 4));
+		RIG_RUN_UNTIL(pair.rig, RIG_COUNTER(pair.rig, dropped_late_reply) == 1);
+	}
 	open_window(pair);
 	CHECK_EQUAL(memory[0], 0);
-	CHECK_EQUAL(RIG_COUNTER(pair.rig, dropped_late_reply), 1);
 	pair_down(pair);
 }
 
@@ -192,7 +203,7 @@ RDMA_TEST(memory_is_out_of_reach_once_the_reply_is_in)
 					    .local = "late",
 					    .length = 4,
 					    .remote = key_of(call.segments)});
-	RIG_RUN_UNTIL(pair.rig, RIG_COUNTER(pair.rig, connections_failed) == 1);
+	RIG_RUN_UNTIL(pair.rig, RIG_COUNTER(pair.rig, reconnects) == 1);
 	CHECK_EQUAL(memory[0], 0);
 	pair_down(pair);
 }

@@ -2,6 +2,7 @@
 
 /* The responder as a scripted requester sees it, word for word. */
 
+#include "unit/card.h"
 #include "unit/raw.h"
 
 #define ERR_CHUNK(xid) xid, 1, ANY, RDMA_ERROR, RDMA_ERR_CHUNK
@@ -54,11 +55,14 @@ RDMA_TEST(the_grant_grows_to_the_limit_and_is_never_zero)
 
 RDMA_TEST(calls_sent_all_at_once_after_connecting_are_all_served)
 {
-	struct raw *raw = requester(driver, "?credits=4", true);
+	/* A card takes as many as the server would ever grant, and a software driver any number. */
+	uint32_t count = test_card_url() != NULL ? 256 : 3000;
+	struct raw *raw = requester(driver, count > 256 ? "?credits=4" : "", true);
 
-	for (uint32_t xid = 0; xid < 3000; xid++)
-		raw_send_words(raw, WORDS(PLAIN_HEADER(xid, 1), CALL_HEADER(xid, 2), 8000, xid));
-	RIG_RUN_UNTIL(raw->rig, raw->received == 3000);
+	for (uint32_t xid = 0; xid < count; xid++)
+		raw_send_words(raw, WORDS(PLAIN_HEADER(xid, 1), CALL_HEADER(xid, 2),
+					  raw->setup.receive_size / 4, xid));
+	RIG_RUN_UNTIL(raw->rig, raw->received == count);
 	raw->taken = raw->received;
 	finish(raw);
 }
@@ -94,6 +98,7 @@ RDMA_TEST(a_stream_of_malformed_messages_stops_nothing)
 		put_be32(bytes + 4, (uint32_t)random_below(3));
 		put_be32(bytes + 12, (uint32_t)random_below(6));
 		raw_send(raw, bytes, (uint32_t)random_below(sizeof(bytes)));
+		RIG_RUN_UNTIL(raw->rig, RIG_COUNTER(raw->rig, messages_received) + 32 > i);
 	}
 	RIG_RUN_UNTIL(raw->rig,
 		      RIG_COUNTER(raw->rig, messages_received) == 2000 &&
@@ -301,7 +306,8 @@ RDMA_TEST(an_unanswered_reverse_call_times_out)
 	finish(raw);
 }
 
-RDMA_TEST(a_peer_that_stalls_a_transfer_is_dropped)
+/* A card answers a Read whatever its host does. */
+SOFT_TEST(a_peer_that_stalls_a_transfer_is_dropped)
 {
 	struct raw *raw = requester(driver, "?stall_timeout=50ms", true);
 	struct rig *rig = raw->rig;

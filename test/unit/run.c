@@ -48,11 +48,12 @@ void test_register(const char *file, const char *name, test_fn *run, enum test_d
 	static struct address card;
 
 	if (test_card_url() != NULL) {
-		if (on != ON_NO_DRIVER && address_parse(test_card_url(), &card, NULL) == 0)
+		if (on != ON_NO_DRIVER && on != ON_SOFT_DRIVERS &&
+		    address_parse(test_card_url(), &card, NULL) == 0)
 			add(file, name, run, card.driver);
 		return;
 	}
-	for (unsigned int i = 0; on >= ON_RDMA_DRIVERS && drivers[i] != NULL; i++)
+	for (unsigned int i = 0; on >= ON_SOFT_DRIVERS && drivers[i] != NULL; i++)
 		if (drivers[i]->capabilities & QP_PUSHES_BACK)
 			add(file, name, run, drivers[i]->name);
 	if (on == ON_NO_DRIVER || on == ON_ALL_DRIVERS)

@@ -14,7 +14,7 @@
 /* @driver is NULL for a test that needs none. */
 typedef void test_fn(const char *driver);
 
-enum test_drivers { ON_NO_DRIVER, ON_CARDS, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
+enum test_drivers { ON_NO_DRIVER, ON_CARDS, ON_SOFT_DRIVERS, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
 
 void test_register(const char *file, const char *name, test_fn *run, enum test_drivers on);
 
@@ -29,6 +29,7 @@ void test_register(const char *file, const char *name, test_fn *run, enum test_d
 #define TEST(name) DEFINE_TEST(name, ON_NO_DRIVER)
 /* Runs on the card under test, if there is one. */
 #define CARD_TEST(name) DEFINE_TEST(name, ON_CARDS)
+#define SOFT_TEST(name) DEFINE_TEST(name, ON_SOFT_DRIVERS)
 /* Runs on that card or, if there is none, on each software driver. */
 #define RDMA_TEST(name) DEFINE_TEST(name, ON_RDMA_DRIVERS)
 /* And for rpc+tcp. */
