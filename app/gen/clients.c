@@ -150,14 +150,18 @@ int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
 {
 	struct rpcdp_service service = rpcdp_test_service_for_client();
 	const struct workload *work = &load->work;
+	size_t sinks = (work->verify && op_needs_sink(work) ? (size_t)busy * work->window : 1) + 1;
 	int result = 0;
 
 	service.events = (struct rpcdp_conn_events){
 		.opened = on_opened, .closed = on_closed, .writable = on_writable};
 	load->clients = allocate(busy + idle + 1, sizeof(*load->clients));
-	load->sinks = allocate(
-		(work->verify && op_needs_sink(work) ? (size_t)busy * work->window : 1) + 1,
-		sink_stride(work));
+	load->sinks = allocate(sinks, sink_stride(work));
+	/* A card then needs no registration for each call. It works without, so a failure is none.
+	 */
+	if (op_needs_sink(work))
+		rpcdp_memory_register(rpcdp_runtime_context(load->run->runtime), load->sinks,
+				      sinks * sink_stride(work));
 	load->live_clients = busy;
 	if (work->from_thread)
 		load->feeder = feeder_create((size_t)busy * work->window);

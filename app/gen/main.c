@@ -88,6 +88,7 @@ static void set_up(const struct cli *cli, const struct workload *work)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
 	memset(run.loads, 0, run.load_count * sizeof(*run.loads));
 	op_fill_source(work, run.source);
+	rpcdp_memory_register(rpcdp_runtime_context(run.runtime), run.source, op_source_size(work));
 }
 
 static enum exit_status conclude(const struct workload *work)

@@ -12,10 +12,10 @@
 
 STAILQ_HEAD(card_work_queue, qp_work);
 
-/* What is to be done when a signalled request, and so every earlier one, has completed. */
+/* What is to be done when a signalled request and every earlier one have completed. */
 struct receipt {
 	uint32_t number, bulk_bytes;
-	bool is_read;
+	bool is_read, is_due;
 	struct qp_work *work;
 	struct message_buffer *buffer;
 	struct ibv_mr *mr;
@@ -28,9 +28,11 @@ struct card_qp {
 	struct hub *hub;
 	struct buffers *buffers;
 
-	/* Requests are numbered from 0. These count those posted, and those known to be complete.
+	/*
+	 * Requests are numbered from 0. These are counts: of those posted, of those known to be
+	 * complete, and up to the furthest completion and the latest signalled request.
 	 */
-	uint32_t posted, completed, last_signalled;
+	uint32_t posted, completed, furthest, last_signalled;
 	uint32_t send_depth, max_inline;
 	/* Full lanes that wait for the send queue; and the one that the transport is filling. */
 	struct buffer_queue lanes;

@@ -42,18 +42,39 @@ static bool has_failed(const struct card_qp *card)
 	return card->qp.error.code != 0 || card->flush_timer.running;
 }
 
+/* siw completes a Send ahead of an earlier Read, so a receipt waits for its own completion. */
+static void redeem_in_order(struct card_qp *card, uint32_t number)
+{
+	for (uint32_t i = card->first_receipt; i != card->next_receipt; i++) {
+		struct receipt *receipt = &card->receipts[i % SEND_DEPTH];
+
+		receipt->is_due |= receipt->number == number;
+		if ((int32_t)(receipt->number - number) >= 0)
+			break;
+	}
+	for (; card->first_receipt != card->next_receipt; card->first_receipt++) {
+		const struct receipt *oldest = &card->receipts[card->first_receipt % SEND_DEPTH];
+
+		if (!oldest->is_due) {
+			if ((int32_t)(oldest->number - card->completed) < 0)
+				card->completed = oldest->number;
+			break;
+		}
+		redeem(card, oldest);
+	}
+}
+
 void hub_sent(struct card_qp *card, uint32_t number, enum ibv_wc_status status)
 {
 	if (unlikely(card == NULL))
 		return;
 	if (unlikely(status != IBV_WC_SUCCESS))
 		card_qp_take_fault(card, status);
-	/* Some devices flush what they had begun last. */
-	if (likely((int32_t)(number - card->completed) >= 0))
-		card->completed = number + 1;
-	while (card->first_receipt != card->next_receipt && !has_failed(card) &&
-	       (int32_t)(number - card->receipts[card->first_receipt % SEND_DEPTH].number) >= 0)
-		redeem(card, &card->receipts[card->first_receipt++ % SEND_DEPTH]);
+	if (likely((int32_t)(number - card->furthest) >= 0))
+		card->furthest = number + 1;
+	card->completed = card->furthest;
+	if (card->first_receipt != card->next_receipt && !has_failed(card))
+		redeem_in_order(card, number);
 	card_qp_wake(card);
 }
 

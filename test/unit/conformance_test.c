@@ -58,10 +58,9 @@ static void await_writes(struct link link)
 static void expect_refusal(struct link link, struct qp_work work)
 {
 	raw_post(link.server, work);
-	/* A card may refuse without a word to its own host. */
-	RIG_RUN_UNTIL(link.rig,
-		      link.client->error.code == -EPROTO ||
-			      (test_card_url() != NULL && link.server->error.code == -EPROTO));
+	/* A card may refuse without a word to its host, and iWARP without one to the other. */
+	RIG_RUN_UNTIL(link.rig, link.client->error.code == -EPROTO ||
+					(test_card_url() != NULL && link.server->error.code != 0));
 	link_down(link);
 }
 
@@ -217,6 +216,18 @@ RDMA_TEST(reads_beyond_the_depth_wait_their_turn)
 	await_writes(link);
 	CHECK_EQUAL(link.server->completions, 1);
 	CHECK(memcmp(back, memory, count * each) == 0);
+	link_down(link);
+}
+
+RDMA_TEST(a_completion_stands_for_the_reads_before_it)
+{
+	struct link link = link_up(driver);
+	uint8_t *memory = random_bytes(MIB), *back = test_alloc(MIB);
+
+	raw_post(link.server, transfer(QP_READ, back, MIB,
+				       raw_expose(link.client, memory, MIB, QP_REMOTE_READ)));
+	await_writes(link);
+	CHECK(memcmp(back, memory, MIB) == 0);
 	link_down(link);
 }
 

@@ -157,7 +157,10 @@ RDMA_TEST(a_segment_for_padding_comes_back_empty)
 					    SEGMENT(pad, 0), 0, 0, SUCCESS_HEADER(1), 5003));
 		CHECK(is_pattern(memory, 5003, 7));
 		/* Only a requester that asked has a key invalidated. */
-		CHECK_EQUAL(raw->messages[0].invalidated, private_data ? data.handle : 0);
+		CHECK_EQUAL(raw->messages[0].invalidated,
+			    private_data && (raw->qp->capabilities & QP_CAN_INVALIDATE)
+				    ? data.handle
+				    : 0);
 		finish(raw);
 	}
 }

@@ -9,12 +9,19 @@
 
 #define URL_MAX (ADDRESS_TEXT_MAX + 128)
 
+static void log_to_stderr(enum rpcdp_log_level level __rte_unused, const char *line,
+			  void *context __rte_unused)
+{
+	fprintf(stderr, "log: %s\n", line);
+}
+
 struct rig *rig_create(const char *driver, const char *const *settings)
 {
 	static unsigned int made;
 	struct rig *rig = test_alloc(sizeof(*rig));
 	struct rpcdp_config *config = rpcdp_config_create();
 
+	rpcdp_config_set_log(config, RPCDP_LOG_WARNING, log_to_stderr, NULL);
 	for (; settings != NULL && *settings != NULL; settings += 2)
 		CHECK_EQUAL(rpcdp_config_set(config, settings[0], settings[1], NULL), 0);
 	rig->rpcdp = context_create(config, NULL);
