@@ -6,6 +6,9 @@ endif
 test_includes = include_directories('.')
 
 subdir('unit')
+if mlx5.found()
+    subdir('model')
+endif
 subdir('fuzz')
 
 executable('nfs-chunks', 'guest/nfs_chunks.c', dependencies: rpcdp_internals)

@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+# Link it whole: its functions take the place of the RDMA libraries' own.
+device_model = static_library('device-model',
+    'completions.c',
+    'connections.c',
+    'device.c',
+    'doorbells.c',
+    'entries.c',
+    'events.c',
+    'execute.c',
+    'keys.c',
+    'objects.c',
+    'queue_pairs.c',
+    'receives.c',
+    dependencies: card_libraries,
+)
