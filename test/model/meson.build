@@ -15,3 +15,9 @@ device_model = static_library('device-model',
     'receives.c',
     dependencies: card_libraries,
 )
+model_tests = executable('model-tests', 'card.c',
+    link_whole: [suites, device_model],
+    include_directories: test_includes,
+    dependencies: [cunit, rpcdp_internals],
+)
+test('model', model_tests, timeout: 600)
