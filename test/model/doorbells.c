@@ -97,6 +97,9 @@ static const char *check_copy(const struct queue_pair *qp, uint16_t at, const ui
 {
 	uint32_t blocks = model_blocks_at(qp, at);
 
+	/* libmlx5 only rings for these. */
+	if (model_posted_block(qp, at)[DOORBELL - 1] == 1)
+		return "a BlueFlame copy is of an entry that has only a control segment";
 	if (blocks * BLOCK > REGISTER_HALF)
 		return "a BlueFlame copy is of an entry that does not fit";
 	for (uint32_t i = 0; i < blocks; i++)
