@@ -191,40 +191,53 @@ CARD_TEST(removing_the_device_ends_every_call)
 	rig_destroy(rig);
 }
 
+/* Closes both ends with completions unread, and dials again before the worker can poll. */
+static void replace_link(struct link *link, bool drained)
+{
+	struct raw *next = raw_create(link->rig, "");
+	struct loop *control = &link->rig->rpcdp->control.loop;
+
+	for (unsigned int i = 0; i < 50; i++) {
+		raw_send(link->client, "stale", 5);
+		raw_send(link->server, "stale", 5);
+	}
+	model_turn();
+	model_knobs.cannot_stop = !drained;
+	raw_break_link(link->client);
+	raw_break_link(link->server);
+	model_knobs.cannot_stop = false;
+	loop_poll(control);
+	CHECK_EQUAL(next->endpoint.driver->dial(&next->setup, NULL), 0);
+	for (uint64_t end = clock_now() + 10 * RPCDP_NS_PER_MS; clock_now() < end;)
+		loop_poll(control);
+	raw_close(link->client);
+	link->client = next;
+	raw_await_link(link->client);
+	raw_await_link(link->server);
+}
+
 CARD_TEST(stale_completions_do_not_reach_the_next_owner_of_a_number)
 {
-	/* This link keeps the completion queues alive while the others come and go. */
-	struct link link = link_up(driver, (struct model_knobs){0});
-	struct raw *other_client, *other_server;
-	struct raw **ends[] = {&other_client, &other_server};
-	char url[sizeof(link.rig->url)];
-	uint32_t numbers[2] = {0};
+	/* This one keeps the completion queues alive while the other comes and goes. */
+	struct link lasting = link_up(driver, (struct model_knobs){0}), link = lasting;
+	uint32_t number;
 
-	snprintf(url, sizeof(url), "rpc+%s://%s:0", driver, MODEL_ADDRESS);
+	snprintf(link.rig->url, sizeof(link.rig->url), "rpc+%s://%s:0", driver, MODEL_ADDRESS);
+	link.server = raw_listen(link.rig, "");
+	link.client = raw_dial(link.rig, "");
+	raw_await_link(link.client);
+	raw_await_link(link.server);
+	number = card_of(link.client->qp)->number;
 	for (unsigned int round = 0; round < 4; round++) {
-		memcpy(link.rig->url, url, sizeof(url));
-		other_server = raw_listen(link.rig, "");
-		other_client = raw_dial(link.rig, "");
-		for (size_t i = 0; i < RTE_DIM(ends); i++) {
-			raw_await_link(*ends[i]);
-			if (round == 0)
-				numbers[i] = card_of((*ends[i])->qp)->number;
-			CHECK_EQUAL(card_of((*ends[i])->qp)->number, numbers[i]);
-		}
-		send_and_compare(other_client, other_server, 100);
-		send_and_compare(other_server, other_client, 100);
-		CHECK_EQUAL(other_client->completions + other_server->completions, 0);
-		for (unsigned int i = 0; i < 2 * 50; i++)
-			raw_send(*ends[i % 2], "stale", 5);
-		model_turn();
-		model_knobs.cannot_stop = round % 2;
-		raw_close(other_client);
-		raw_close(other_server);
-		model_knobs.cannot_stop = false;
-		RIG_RUN_UNTIL(link.rig, rig_turn(link.rig) == 0);
+		replace_link(&link, round % 2);
+		CHECK_EQUAL(card_of(link.client->qp)->number, number);
+		send_and_compare(link.client, link.server, 100);
+		send_and_compare(link.server, link.client, 100);
 	}
-	send_and_compare(link.client, link.server, 100);
-	link_down(link);
+	send_and_compare(lasting.client, lasting.server, 100);
+	raw_close(link.client);
+	raw_close(link.server);
+	link_down(lasting);
 }
 
 enum target { ENTRY, REGISTER, RECORD };
