@@ -226,6 +226,9 @@ int direct_post_sends(struct card_qp *card, const struct send_request *requests,
 	}
 	direct->fence = fence;
 	direct->blocks = (uint16_t)block;
-	ring_doorbell(direct, ring, last, count == 1);
+	/* libmlx5 never hands over an entry that is only its first segment, so neither do we. */
+	ring_doorbell(direct, ring, last,
+		      count == 1 &&
+			      (requests->length > 0 || requests->kind > REQUEST_SEND_INVALIDATE));
 	return 0;
 }

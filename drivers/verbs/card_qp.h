@@ -133,6 +133,8 @@ void card_qp_tell(struct card_qp *card, int code, const char *cause);
 void card_qp_has_stopped_receiving(struct card_qp *card);
 /* The first cause stands. */
 void card_qp_fail(struct card_qp *card, int code, const char *cause);
+/* The same, and the device starts nothing more. False if it could not be told. */
+bool card_qp_stop(struct card_qp *card, int code, const char *cause);
 void card_qp_take_fault(struct card_qp *card, enum ibv_wc_status status);
 void card_qp_step_shutdown(struct card_qp *card);
 void card_qp_close(struct qp *qp);

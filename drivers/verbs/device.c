@@ -2,11 +2,13 @@
 #include "verbs/device.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "core/error.h"
 #include "verbs/card_qp.h"
 
 #define SOFT_ROCE_VENDOR 0xffffff
+#define ROLL_CALL_NS RPCDP_NS_PER_S
 
 void device_fail(struct device *device, const char *what_happened)
 {
@@ -70,6 +72,26 @@ static void events_ready(struct watch *watch, uint32_t events __rte_unused)
 	device_take_events(OWNER_OF(watch, struct device, watch));
 }
 
+/* Its entry in sysfs, which a successor of the same name does not share; or 0. */
+static ino_t node_of(const struct device *device)
+{
+	struct stat status;
+
+	return stat(device->context->device->dev_path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* A device that cannot be taken from its users, such as rxe or siw, waits for them in silence. */
+static void call_the_roll(struct timer *timer)
+{
+	struct device *device = OWNER_OF(timer, struct device, roll_call);
+	struct loop *loop = &device->cards->control->loop;
+
+	if (node_of(device) != device->node)
+		device_fail(device, "was removed");
+	else
+		timer_start(&loop->timers, timer, loop->now + ROLL_CALL_NS);
+}
+
 bool device_has_windows(const struct ibv_device_attr *limits)
 {
 	return limits->max_mw > 0 && (limits->device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A |
@@ -103,6 +125,8 @@ static int start(struct device *device)
 	if (device->has_windows && !device->is_iwarp &&
 	    (device->shared_pd = ibv_alloc_pd(device->context)) == NULL)
 		return -errno;
+	device->node = node_of(device);
+	call_the_roll(&device->roll_call);
 	device->watch = (struct watch){events_ready, device->context->async_fd};
 	fcntl(device->watch.fd, F_SETFL, O_NONBLOCK);
 	return loop_watch(&device->cards->control->loop, &device->watch, EPOLLIN | EPOLLET);
@@ -133,7 +157,8 @@ struct device *device_hold(struct cards *cards, struct ibv_device *which, struct
 				  .context = context,
 				  .holders = 1,
 				  .inline_to_ask = INLINE_MAX,
-				  .watch.fd = -1};
+				  .watch.fd = -1,
+				  .roll_call.fire = call_the_roll};
 	cards->holders++;
 	pthread_mutex_init(&device->lock, NULL);
 	LIST_INSERT_HEAD(&cards->devices, device, in_cards);
@@ -154,6 +179,7 @@ void device_drop(struct device *device)
 		return;
 	LIST_REMOVE(device, in_cards);
 	loop_unwatch(&cards->control->loop, &device->watch);
+	timer_stop(&cards->control->loop.timers, &device->roll_call);
 	if (device->shared_pd != NULL) {
 		regions_unpin(cards->control->regions, device);
 		ibv_dealloc_pd(device->shared_pd);

@@ -23,6 +23,8 @@ struct device {
 	unsigned int holders;
 	uint32_t inline_to_ask;
 	struct watch watch;
+	struct timer roll_call;
+	ino_t node;
 	LIST_HEAD(, hub) hubs;
 	LIST_ENTRY(device) in_cards;
 

@@ -59,12 +59,26 @@ void key_withdrawn(struct key *key)
 	key->original = NULL;
 }
 
+static bool awaits_bind(const struct card_qp *card, const struct key *key)
+{
+	return key->window != NULL && key->state != KEY_TO_BIND && key->state != KEY_WITHDRAWN &&
+	       key->bind_number - card->completed < card->posted - card->completed;
+}
+
 /*
  * A window that may be bound is destroyed. An invalidation would race with the peer's, and a second
  * one is an error on a card, and crashes Linux's Soft-RoCE.
  */
-static void withdraw_at_once(struct keys *keys, struct key *key)
+static void withdraw_at_once(struct card_qp *card, struct key *key)
 {
+	struct keys *keys = &card->keys;
+
+	if (awaits_bind(card, key))
+		hub_catch_up(card->hub);
+	/* Were it left in the queue, the bind could take the next window to get this index. */
+	if (awaits_bind(card, key))
+		card_qp_stop(card, -ECONNRESET,
+			     "memory was withdrawn while the device was still offering it");
 	if (key->state == KEY_TO_BIND || key->state == KEY_TO_INVALIDATE)
 		TAILQ_REMOVE(&keys->changes, key, in_queue);
 	if (key->state != KEY_TO_BIND && key->state != KEY_WITHDRAWN && key->window != NULL) {
@@ -82,15 +96,16 @@ static void retire(struct keys *keys, struct key *key)
 		free(key);
 }
 
-static void release(struct keys *keys, struct key *key)
+static void release(struct card_qp *card, struct key *key)
 {
-	withdraw_at_once(keys, key);
+	withdraw_at_once(card, key);
 	LIST_REMOVE(key, in_bucket);
-	retire(keys, key);
+	retire(&card->keys, key);
 }
 
-void keys_fini(struct keys *keys)
+void keys_fini(struct card_qp *card)
 {
+	struct keys *keys = &card->keys;
 	for (unsigned int i = 0; i < KEY_BUCKETS; i++) {
 		for (struct key *key = LIST_FIRST(&keys->buckets[i]), *next; key != NULL;
 		     key = next) {
@@ -208,7 +223,7 @@ bool keys_revoke(struct qp *qp, struct qp_work *work)
 		return true;
 	if (key->state != KEY_VALID || key->window == NULL || !(work->flags & QP_SIGNALLED) ||
 	    qp->error.code != 0) {
-		withdraw_at_once(keys, key);
+		withdraw_at_once(card_of(qp), key);
 		return true;
 	}
 	key->state = KEY_TO_INVALIDATE;
@@ -219,11 +234,10 @@ bool keys_revoke(struct qp *qp, struct qp_work *work)
 
 void keys_release(struct qp *qp, uint32_t handle)
 {
-	struct keys *keys = &card_of(qp)->keys;
-	struct key *key = find(keys, handle);
+	struct key *key = find(&card_of(qp)->keys, handle);
 
 	if (key != NULL)
-		release(keys, key);
+		release(card_of(qp), key);
 }
 
 void keys_invalidated_by_peer(struct keys *keys, uint32_t handle)

@@ -27,6 +27,8 @@ enum key_state {
 struct key {
 	/* The window's own `rkey` stays the earlier one until the bind is posted. */
 	uint32_t handle;
+	/* The number of the request that binds it. */
+	uint32_t bind_number;
 	enum key_state state;
 	unsigned int access;
 	struct ibv_mw *window;
@@ -52,7 +54,7 @@ void keys_init(struct keys *keys);
 /* Frees the spare windows. */
 void keys_trim(struct keys *keys);
 /* Once the device has stopped. */
-void keys_fini(struct keys *keys);
+void keys_fini(struct card_qp *card);
 
 /* These three serve as they are in `struct qp_ops`. */
 int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access,

@@ -20,6 +20,13 @@ void card_qp_fail(struct card_qp *card, int code, const char *cause)
 	card_qp_wake(card);
 }
 
+bool card_qp_stop(struct card_qp *card, int code, const char *cause)
+{
+	card_qp_fail(card, code, cause);
+	return ibv_modify_qp(card->queues, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
+			     IBV_QP_STATE) == 0;
+}
+
 static void deliver_news(struct mail *mail)
 {
 	struct card_qp *card = OWNER_OF(mail, struct card_qp, news_mail);
@@ -138,13 +145,11 @@ static bool block_until(struct card_qp *card, bool (*is_so)(struct card_qp *card
 /* True once every request and receive has come back, so that the device has let go of them. */
 static bool drain(struct card_qp *card)
 {
-	struct ibv_qp_attr stop = {.qp_state = IBV_QPS_ERR};
 
 	if (card->shutdown_wanted)
 		block_until(card, has_delivered, DELIVERY_WAIT_NS);
-	card_qp_fail(card, -ECANCELED, "the link was closed");
 	/* iWARP devices take no marker once they have stopped. */
-	return ibv_modify_qp(card->queues, &stop, IBV_QP_STATE) == 0 && !card->device->is_iwarp &&
+	return card_qp_stop(card, -ECANCELED, "the link was closed") && !card->device->is_iwarp &&
 	       mark_the_end(card) == 0 && block_until(card, has_flushed, DRAIN_WAIT_NS);
 }
 
@@ -154,7 +159,7 @@ static void leave_worker(struct card_qp *card)
 	bool drained = drain(card);
 
 	/* Before the queues, which a bound window holds on to. */
-	keys_fini(&card->keys);
+	keys_fini(card);
 	if (!drained) {
 		ibv_destroy_qp(card->queues);
 		card->queues = NULL;
@@ -186,7 +191,7 @@ static void close_on_worker(struct mail *mail)
 	if (card->enlisted)
 		leave_worker(card);
 	else
-		keys_fini(&card->keys);
+		keys_fini(card);
 	card->enlisted = false;
 	mail->deliver = destroy_on_control;
 	loop_post(control_loop(card), mail);

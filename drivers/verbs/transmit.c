@@ -18,15 +18,25 @@ struct batch {
 	struct send_request requests[SEND_DEPTH];
 };
 
-/* For the batch's latest request, which becomes a signalled one. */
+static uint32_t latest_number(const struct batch *batch)
+{
+	return batch->card->posted + (uint32_t)(batch->next - batch->requests) - 1;
+}
+
+static void signal_latest(struct batch *batch)
+{
+	batch->next[-1].signalled = true;
+	batch->card->last_signalled = latest_number(batch) + 1;
+}
+
+/* For the batch's latest request. */
 static struct receipt *add_receipt(struct batch *batch)
 {
 	struct card_qp *card = batch->card;
 	struct receipt *receipt = &card->receipts[card->next_receipt++ % SEND_DEPTH];
 
-	batch->next[-1].signalled = true;
-	card->last_signalled = card->posted + (uint32_t)(batch->next - batch->requests);
-	*receipt = (struct receipt){.number = card->last_signalled - 1};
+	signal_latest(batch);
+	*receipt = (struct receipt){.number = latest_number(batch)};
 	return receipt;
 }
 
@@ -44,9 +54,14 @@ static void add_key_changes(struct batch *batch)
 					      .handle = key->handle,
 					      .key = key};
 		key->state = binds ? KEY_VALID : KEY_INVALIDATING;
-		if (!binds)
+		if (binds)
+			key->bind_number = latest_number(batch);
+		else
 			add_receipt(batch)->key = key;
 	}
+	/* A window can only be destroyed once its bind is known to be done. */
+	if (batch->next > batch->requests)
+		signal_latest(batch);
 }
 
 /* Returns where the records that did not fit begin. */
@@ -280,10 +295,8 @@ void transmit_flush(struct qp *qp)
 	if (count == 0)
 		return;
 	/* Only a completion frees places, so a full queue must always have one to come. */
-	if (card->posted + count - card->last_signalled >= card->send_depth / 2) {
-		batch.next[-1].signalled = true;
-		card->last_signalled = card->posted + count;
-	}
+	if (card->posted + count - card->last_signalled >= card->send_depth / 2)
+		signal_latest(&batch);
 	result = card->path->post_sends(card, batch.requests, count);
 	card->posted += count;
 	if (unlikely(result < 0))

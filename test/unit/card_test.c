@@ -219,6 +219,27 @@ CARD_TEST(windows_are_used_again_oldest_first)
 	rig_destroy(rig);
 }
 
+CARD_TEST(a_key_can_be_withdrawn_while_its_bind_is_under_way)
+{
+	struct rig *rig = rig_create(driver, NULL);
+	struct raw *server = raw_listen(rig, ""), *client = raw_dial(rig, "");
+	struct qp_work revoke = {.opcode = QP_REVOKE};
+
+	raw_await_link(client);
+	raw_await_link(server);
+	CHECK_EQUAL(client->qp->ops->expose(client->qp, test_alloc(8), 8, QP_REMOTE_READ,
+					    &revoke.remote),
+		    0);
+	client->qp->ops->flush(client->qp);
+	CHECK(client->qp->ops->revoke(client->qp, &revoke));
+	rig_run_for(rig, 20);
+	/* The link may have to end, but never because the device found the window gone. */
+	CHECK(client->error.code == 0 || client->error.code == -ECONNRESET);
+	raw_close(client);
+	raw_close(server);
+	rig_destroy(rig);
+}
+
 CARD_TEST(memory_that_is_mapped_anew_is_registered_anew)
 {
 	const uint32_t size = 256 * KIB;

@@ -5,6 +5,7 @@
  * and whichever chunks that takes, the same items come back.
  */
 
+#include "core/conn.h"
 #include "unit/rig.h"
 
 #define ITEMS_MAX 6
@@ -147,10 +148,12 @@ static void run_trials(const char *driver, const char *options, bool service_wor
 	struct trial *trials = test_alloc(8 * sizeof(*trials));
 	rpcdp_conn_t conn;
 	uint8_t *source;
+	bool invalidates;
 
 	rpcdp_worker_create(rig->rpcdp, RPCDP_WORKER_SERVICE, NULL);
 	rig_listen(rig, options, &service);
 	conn = rig_connect(rig, "", NULL);
+	invalidates = conn_of(conn)->qp->capabilities & QP_CAN_INVALIDATE;
 	source = rpcdp_conn_alloc(conn, SOURCE_SIZE);
 	random_fill(source, SOURCE_SIZE);
 	for (unsigned int i = 0; i < 1500; i++) {
@@ -169,7 +172,7 @@ static void run_trials(const char *driver, const char *options, bool service_wor
 		RIG_RUN_UNTIL(rig, trials[i].ended);
 	CHECK(strcmp(driver, "tcp") == 0 ||
 	      (RIG_COUNTER(rig, long_calls) > 0 && RIG_COUNTER(rig, long_replies) > 0 &&
-	       RIG_COUNTER(rig, remote_invalidations) > 0));
+	       (RIG_COUNTER(rig, remote_invalidations) > 0) == invalidates));
 	rig_destroy(rig);
 }
 
