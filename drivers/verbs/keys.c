@@ -110,7 +110,7 @@ void keys_fini(struct card_qp *card)
 		for (struct key *key = LIST_FIRST(&keys->buckets[i]), *next; key != NULL;
 		     key = next) {
 			next = LIST_NEXT(key, in_bucket);
-			release(keys, key);
+			release(card, key);
 		}
 	}
 	keys_trim(keys);
