@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 
 may_install=yes
 # shellcheck disable=SC2034 # the scripts use it
-build_packages=(gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libjansson-dev libisal-dev)
+build_packages=(gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libjansson-dev libisal-dev
+    libibverbs-dev librdmacm-dev)
 
 say() {
     echo "${0##*/}: $*" >&2

@@ -5,7 +5,7 @@ subdir('iwarp')
 
 card_libraries = []
 driver_flags = []
-ibverbs = dependency('libibverbs', version: '>= 1.11', required: get_option('verbs'))
+ibverbs = dependency('libibverbs', version: '>= 1.14', required: get_option('verbs'))
 rdmacm = dependency('librdmacm', required: get_option('verbs'))
 has_verbs = ibverbs.found() and rdmacm.found()
 if has_verbs

@@ -60,7 +60,7 @@ struct card_qp {
 	struct ibv_qp *queues;
 	struct hub_needs needs;
 	uint32_t first_receives;
-	uint64_t keepalive_ns, message_memory_max;
+	uint64_t keepalive_ns, receive_bytes_max;
 	struct buffers own_buffers;
 	struct receive_queue own_receives;
 
@@ -110,6 +110,16 @@ static inline void card_qp_wake(struct card_qp *card)
 {
 	if (likely(card->qp.home.poller != NULL))
 		loop_heat(card->hub->loop, card->qp.home.poller);
+}
+
+/* Changes how many receives it keeps posted. */
+static inline void card_qp_set_expected(struct card_qp *card, uint32_t count)
+{
+	int64_t change = (int64_t)count - card->expected;
+
+	atomic_fetch_add(&card->device->cards->receive_bytes, change * card->buffers->size);
+	card->receives->wanted += change;
+	card->expected = count;
 }
 
 /* qp_create.c, on the control thread. The queue pair is in its first state. NULL on failure. */

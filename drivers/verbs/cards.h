@@ -15,6 +15,8 @@ struct cards {
 	struct rdma_event_channel *channel;
 	struct watch watch;
 	LIST_HEAD(, device) devices;
+	/* The memory of all the receives that queue pairs keep posted. Any thread's. */
+	_Atomic uint64_t receive_bytes;
 };
 
 /* A copy, so that a handler may destroy the event's identifier. */

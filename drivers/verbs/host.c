@@ -14,6 +14,20 @@
 /* Less than this holds back credits or large messages under default settings. */
 #define MEMLOCK_AMPLE (256 * MIB)
 
+/* Exported since libibverbs 1.1, but declared only for providers. */
+int ibv_dontfork_range(void *base, size_t size);
+
+/*
+ * DPDK's Mellanox plugins call ibv_fork_init(). With an older libibverbs each registration then
+ * reads all of /proc/self/smaps, even where the kernel has no need. Once a range is named, it
+ * declines.
+ */
+void card_before_eal(void)
+{
+	if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+		ibv_dontfork_range(NULL, 0);
+}
+
 int card_check_device(const struct data_path *path, struct ibv_device *device,
 		      struct rpcdp_error *error)
 {

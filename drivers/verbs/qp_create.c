@@ -110,7 +110,7 @@ static void init(struct card_qp *card, struct qp_setup *setup)
 	card->send_depth = card->needs.sends;
 	card->first_receives = setup->first_receive_depth;
 	card->keepalive_ns = setup->settings->stall_timeout / 2;
-	card->message_memory_max =
+	card->receive_bytes_max =
 		RTE_MIN(setup->settings->bulk_memory / BULK_SHARE, memlock_limit() / MEMLOCK_SHARE);
 	card->own_receives = (struct receive_queue){.batch = OWN_RECEIVE_BATCH,
 						    .message_size = setup->receive_size,
@@ -177,8 +177,7 @@ static void enlist_on_worker(struct mail *mail)
 
 	card->enlisted = result == 0;
 	if (result == 0) {
-		card->expected = card->first_receives;
-		card->receives->wanted += card->expected;
+		card_qp_set_expected(card, card->first_receives);
 		result = receive_queue_top_up(card->receives);
 	}
 	if (result < 0)

@@ -167,7 +167,7 @@ static void leave_worker(struct card_qp *card)
 	hub_catch_up(card->hub);
 	hub_leave(card->hub, card);
 	receipts_abandon(card);
-	card->receives->wanted -= card->expected;
+	card_qp_set_expected(card, 0);
 	lane_close(card);
 	buffers_put_all(card->buffers, &card->lanes);
 	buffers_put_all(card->buffers, &card->inbox);

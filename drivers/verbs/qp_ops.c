@@ -90,14 +90,13 @@ static bool expect(struct qp *qp, uint32_t count)
 		return true;
 	if (count + OWN_RECEIVE_BATCH > card->needs.receives || qp->error.code != 0)
 		return false;
-	if (more > card->buffers->free_count &&
-	    memlock_used(LOCK_MESSAGES) + (uint64_t)more * card->buffers->size >
-		    card->message_memory_max)
+	if (atomic_load(&card->device->cards->receive_bytes) +
+		    (uint64_t)more * card->buffers->size >
+	    card->receive_bytes_max)
 		return false;
 	if (buffers_stock(card->buffers, more) < 0)
 		return false;
-	card->expected = count;
-	card->receives->wanted += more;
+	card_qp_set_expected(card, count);
 	receive_queue_top_up(card->receives);
 	return true;
 }

@@ -158,6 +158,7 @@ const struct driver verbs_driver = {
 	.capabilities = CARD_CAPABILITIES,
 	.inline_threshold = CARD_INLINE_THRESHOLD,
 	.uses_ports = true,
+	.before_eal = card_before_eal,
 	.diagnose = diagnose,
 	.listen = listen_on,
 	.dial = dial,

@@ -21,6 +21,7 @@ int card_prepare(const struct data_path *path, struct qp_setup *setup, struct qp
 		 struct qp **qp, struct rpcdp_error *error);
 int card_join(struct qp_setup *setup, const struct qp_identity *peer, struct rpcdp_error *error);
 
+void card_before_eal(void);
 /* Whether this host has a device for @path, and this process may use it. */
 int card_check_host(const struct data_path *path, struct rpcdp_error *error);
 int card_check_device(const struct data_path *path, struct ibv_device *device,

@@ -81,6 +81,9 @@ struct driver {
 
 	/* Whether the driver can make sense of @address; may be NULL. */
 	int (*check)(const struct address *address, struct rpcdp_error *error);
+	/* Runs before the runtime starts EAL, which loads every plugin that it finds. May be NULL.
+	 */
+	void (*before_eal)(void);
 	/* Whether it can run on this host. May be NULL if it needs nothing. */
 	void (*diagnose)(const struct diagnosis *diagnosis);
 	int (*listen)(struct qp_setup *setup, struct rpcdp_error *error);

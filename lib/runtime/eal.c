@@ -187,6 +187,9 @@ static int initialise(const struct rpcdp_plan *plan, int count, char **arguments
 	sigset_t all, before;
 	int taken;
 
+	for (const struct driver *const *driver = drivers; *driver != NULL; driver++)
+		if ((*driver)->before_eal != NULL)
+			(*driver)->before_eal();
 	eal_log = plan->config;
 	rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = take_log_line}));
 	/* EAL's threads inherit this, and so leave signals to the program's own. */

@@ -15,3 +15,13 @@ add_card() {
     # shellcheck disable=SC2034 # for the caller
     address=$(ip -o -4 address show dev $interface | grep -oP 'inet \K[0-9.]+')
 }
+
+# Linux's own, at port 20049. It answers NULL, which needs no export.
+start_nfs_server() {
+    modprobe -a nfsd rpcrdma
+    mount -t nfsd nfsd /proc/fs/nfsd
+    # Version 3 would need rpcbind.
+    echo -3 > /proc/fs/nfsd/versions
+    echo "rdma 20049" > /proc/fs/nfsd/portlist
+    echo 2 > /proc/fs/nfsd/threads
+}

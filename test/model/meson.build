@@ -15,7 +15,7 @@ device_model = static_library('device-model',
     'receives.c',
     dependencies: card_libraries,
 )
-model_tests = executable('model-tests', 'card.c', 'model_test.c',
+model_tests = executable('model-tests', 'card.c', 'cost_test.c', 'model_test.c',
     link_whole: [suites, device_model],
     include_directories: test_includes,
     dependencies: [cunit, rpcdp_internals],

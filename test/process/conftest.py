@@ -17,8 +17,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import App, Build, Processes, build_directory, flags, unavailable
+from harness import (GUEST, HOST, SOURCE, App, Build, Processes, build_directory, flags, need,
+                     unavailable)
 
+# Those under card/ need an RDMA device; see devtools/try-card.
+collect_ignore = [] if "RPCDP_TEST_CARD" in os.environ else ["card"]
 os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
 
 
@@ -111,3 +114,37 @@ def gen(start_gen):
         assert result["sent"] == result["completed"] + result["errors"]
         return result
     return run
+
+
+@pytest.fixture
+def in_namespace():
+    """The prefix that runs a command in a new network namespace."""
+    name = f"rpcdp-{secrets.token_hex(4)}"
+    subprocess.run(["ip", "netns", "add", name], check=True)
+    try:
+        subprocess.run(["ip", "-n", name, "link", "set", "lo", "up"], check=True)
+        yield ["ip", "netns", "exec", name]
+    finally:
+        subprocess.run(["ip", "netns", "del", name], check=True)
+
+
+@pytest.fixture
+def guest_image(processes):
+    """The command that boots a guest. Its first run downloads the kernel, outside any namespace."""
+    need("qemu-system-x86_64")
+    command = SOURCE / "test/guest/linux-guest"
+    processes.run(command, "--prepare", timeout=900)
+    return command
+
+
+@pytest.fixture
+def start_guest(guest_image, in_namespace, processes, tmp_path):
+    """start_guest(script, *arguments): a guest at GUEST, in whose namespace this host is HOST."""
+    for line in "tuntap add tap0 mode tap", f"addr add {HOST}/24 dev tap0", "link set tap0 up":
+        processes.run(*in_namespace, "ip", *line.split())
+
+    def start(script, *arguments):
+        return processes.start(*in_namespace, guest_image, "--tap", "tap0",
+                               "--addr", f"{GUEST}/24", "--share", tmp_path,
+                               SOURCE / "test/guest" / script, *arguments)
+    return start

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,6 +17,17 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[2]
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 URL = re.compile(r"\b\w+\+\w+://[^\s,]+")
+HOST, GUEST = "198.51.100.1", "198.51.100.2"
+# What nfs-chunks prints. Whether Linux invalidates a key of a call with several is its own affair.
+NFS_CHUNKS_REPORT = """\
+Read chunk: ok, long calls 0, invalidations 1
+Read chunk of three segments: ok, long calls 0, invalidations .
+long call: ok, long calls 1, invalidations 1
+long call with a Read chunk: ok, long calls 1, invalidations .
+Write chunk: ok, long calls 0, invalidations 1
+Reply chunk: ok, long calls 0, invalidations 1
+too large for Linux: err_chunk, long calls 1, invalidations .
+"""
 
 
 def wait_until(condition, what, timeout=10.0):
@@ -33,6 +45,12 @@ def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{reason}, and CI skips nothing", pytrace=False)
     pytest.skip(reason)
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            unavailable(f"{tool} is not installed")
 
 
 def flags(**options):

@@ -65,7 +65,8 @@ def test_includes_point_down():
     for height, layer in enumerate(LAYERS):
         assert includes_under(f"lib/{layer}") <= set(LAYERS[:height + 1]), layer
     for driver in filter(lambda path: path.is_dir(), (SOURCE / "drivers").iterdir()):
-        assert includes_under(driver) <= {"core", "msg", "cong", driver.name}
+        base = "verbs" if driver.name == "mlx5" else driver.name
+        assert includes_under(driver) <= {"core", "msg", "cong", driver.name, base}
     assert includes_under("app") <= {"common", "gen"}
 
 

@@ -2,51 +2,14 @@
 """rpcdp against Linux in a guest, and under Wireshark's dissectors. Both need root."""
 
 import re
-import secrets
-import shutil
 import signal
-import subprocess
 from collections import Counter
 
 import pytest
 
-from harness import SOURCE, unavailable, wait_until
+from harness import GUEST, HOST, NFS_CHUNKS_REPORT, need, wait_until
 
-HOST, GUEST = "198.51.100.1", "198.51.100.2"
 pytestmark = pytest.mark.root
-
-
-@pytest.fixture
-def in_namespace():
-    """The prefix that runs a command in a new network namespace."""
-    name = f"rpcdp-{secrets.token_hex(4)}"
-    subprocess.run(["ip", "netns", "add", name], check=True)
-    try:
-        subprocess.run(["ip", "-n", name, "link", "set", "lo", "up"], check=True)
-        yield ["ip", "netns", "exec", name]
-    finally:
-        subprocess.run(["ip", "netns", "del", name], check=True)
-
-
-def need(*tools):
-    for tool in tools:
-        if not shutil.which(tool):
-            unavailable(f"{tool} is not installed")
-
-
-@pytest.fixture
-def start_guest(in_namespace, processes, tmp_path):
-    need("qemu-system-x86_64")
-    # The first run downloads the kernel, which it cannot do from inside the namespace.
-    processes.run(SOURCE / "test/guest/linux-guest", "--prepare", timeout=900)
-    for line in "tuntap add tap0 mode tap", f"addr add {HOST}/24 dev tap0", "link set tap0 up":
-        processes.run(*in_namespace, "ip", *line.split())
-
-    def start(script, *arguments):
-        return processes.start(*in_namespace, SOURCE / "test/guest/linux-guest", "--tap", "tap0",
-                               "--addr", f"{GUEST}/24", "--share", tmp_path,
-                               SOURCE / "test/guest" / script, *arguments)
-    return start
 
 
 def test_the_linux_nfs_server_answers_under_load(start_guest, in_namespace, gen, start_gen,
@@ -74,16 +37,7 @@ def test_the_linux_nfs_server_takes_every_kind_of_chunk(start_guest, in_namespac
     guest.wait_for_output("^ready", timeout=600)
     client = processes.run(*in_namespace, build.path / "test/nfs-chunks", f"rpc+iwarp://{GUEST}",
                            timeout=200)
-    # Whether Linux invalidates a key of a call that has several is its own affair.
-    assert re.fullmatch("""\
-Read chunk: ok, long calls 0, invalidations 1
-Read chunk of three segments: ok, long calls 0, invalidations .
-long call: ok, long calls 1, invalidations 1
-long call with a Read chunk: ok, long calls 1, invalidations .
-Write chunk: ok, long calls 0, invalidations 1
-Reply chunk: ok, long calls 0, invalidations 1
-too large for Linux: err_chunk, long calls 1, invalidations .
-""", client.stdout), client.stdout
+    assert re.fullmatch(NFS_CHUNKS_REPORT, client.stdout), client.stdout
     (tmp_path / "done").touch()
     guest.wait()
 

@@ -7,9 +7,12 @@ from harness import build_directory
 
 
 def pytest_generate_tests(metafunc):
-    program = build_directory() / "test/unit/unit-tests"
-    metafunc.parametrize("name", subprocess.check_output([program, "--list"], text=True).split())
+    programs = [build_directory() / path
+                for path in ("test/unit/unit-tests", "test/model/model-tests")]
+    tests = [(program, name) for program in programs if program.exists()
+             for name in subprocess.check_output([program, "--list"], text=True).split()]
+    metafunc.parametrize("program, name", tests, ids=[name for _, name in tests])
 
 
-def test_unit(build, processes, name):
-    processes.run(build.path / "test/unit/unit-tests", name, timeout=120)
+def test_unit(processes, program, name):
+    assert "skipped" not in processes.run(program, name, timeout=120).stdout
