@@ -9,6 +9,7 @@
 #define BIND_LIST_SEGMENTS (BLOCK_SIZE / SEGMENT_SIZE)
 #define NO_QUEUE_PAIR QP_NUMBER_MASK
 
+_Static_assert(REQUEST_SEND == 0 && INLINE_MAX <= COPY_SHORT_MAX, "the tuned path relies on these");
 _Static_assert(sizeof(struct mlx5_wqe_ctrl_seg) == SEGMENT_SIZE, "one segment");
 _Static_assert(sizeof(struct mlx5_wqe_umr_ctrl_seg) == BLOCK_SIZE - SEGMENT_SIZE, "ends a block");
 _Static_assert(sizeof(struct mlx5_wqe_mkey_context_seg) == BLOCK_SIZE, "one block");
@@ -26,37 +27,33 @@ static __rte_always_inline uint8_t *block_at(struct ring ring, uint32_t index)
 	return ring.start + ((index * BLOCK_SIZE) & (ring.size - 1));
 }
 
-static __rte_noinline void copy_around(struct ring ring, uint8_t *to, const uint8_t *from,
-				       uint32_t length)
+/* Returns how many segments it and the bytes after it take. */
+static __rte_always_inline uint32_t put_inline_length(uint8_t *segment, uint32_t length)
 {
-	uint32_t before_end = RTE_MIN(length, (uint32_t)(ring.start + ring.size - to));
-
-	memcpy(to, from, before_end);
-	memcpy(ring.start, from + before_end, length - before_end);
+	*(rte_be32_t *)(void *)segment = rte_cpu_to_be_32(length | MLX5_INLINE_SEG);
+	return ((uint32_t)sizeof(struct mlx5_wqe_inl_data_seg) + length + SEGMENT_SIZE - 1) /
+	       SEGMENT_SIZE;
 }
 
 /* @segment is in the entry's first block. Returns how many segments the data takes. */
-static __rte_always_inline uint32_t put_data(struct ring ring, uint8_t *segment,
-					     const struct send_request *request,
-					     uint32_t max_inline)
+static uint32_t put_data(struct ring ring, uint8_t *segment, const struct send_request *request,
+			 uint32_t max_inline)
 {
-	uint32_t length = request->length;
 	uint8_t *bytes = segment + sizeof(struct mlx5_wqe_inl_data_seg);
+	uint32_t length = request->length,
+		 before_end = RTE_MIN(length, (uint32_t)(ring.start + ring.size - bytes));
 
 	/* In a pointer, a length of 0 would mean 2 GiB. */
-	if (unlikely(length == 0))
+	if (length == 0)
 		return 0;
 	if (length > max_inline) {
 		mlx5dv_set_data_seg((void *)segment, length, request->lkey,
 				    (uintptr_t)request->local);
 		return 1;
 	}
-	*(rte_be32_t *)(void *)segment = rte_cpu_to_be_32(length | MLX5_INLINE_SEG);
-	if (likely(bytes + length <= ring.start + ring.size))
-		copy_bytes(bytes, request->local, length);
-	else
-		copy_around(ring, bytes, request->local, length);
-	return (sizeof(struct mlx5_wqe_inl_data_seg) + length + SEGMENT_SIZE - 1) / SEGMENT_SIZE;
+	copy_short(bytes, request->local, before_end);
+	copy_short(ring.start, (const uint8_t *)request->local + before_end, length - before_end);
+	return put_inline_length(segment, length);
 }
 
 static void put_remote(uint8_t *segment, const struct send_request *request)
@@ -120,44 +117,94 @@ static uint32_t put_key_change(struct ring ring, uint32_t block, uint32_t qp_num
 
 /* What the first segment says of the rest. */
 struct entry_body {
-	uint8_t opcode, segments;
+	uint32_t opcode, segments;
 	/* The key that it changes or invalidates. */
 	uint32_t handle;
 };
 
-static __rte_noinline struct entry_body put_other(const struct direct_qp *direct, struct ring ring,
-						  uint32_t block,
-						  const struct send_request *request)
+static struct entry_body put_body(const struct card_qp *card, struct ring ring, uint32_t block,
+				  const struct send_request *request)
 {
-	uint8_t *second = block_at(ring, block) + SEGMENT_SIZE;
-	uint32_t max_inline = direct->card.max_inline, earlier;
+	uint8_t *second = block_at(ring, block) + SEGMENT_SIZE, *third = second + SEGMENT_SIZE;
+	uint32_t earlier;
 
 	switch (request->kind) {
+	case REQUEST_SEND:
+		return (struct entry_body){MLX5_OPCODE_SEND,
+					   put_data(ring, second, request, card->max_inline), 0};
 	case REQUEST_SEND_INVALIDATE:
 		return (struct entry_body){MLX5_OPCODE_SEND_INVAL,
-					   put_data(ring, second, request, max_inline),
+					   put_data(ring, second, request, card->max_inline),
 					   request->handle};
 	case REQUEST_WRITE:
 		put_remote(second, request);
-		return (struct entry_body){
-			MLX5_OPCODE_RDMA_WRITE,
-			1 + put_data(ring, second + SEGMENT_SIZE, request, max_inline), 0};
+		return (struct entry_body){MLX5_OPCODE_RDMA_WRITE,
+					   1 + put_data(ring, third, request, card->max_inline), 0};
 	case REQUEST_READ:
 		put_remote(second, request);
 		return (struct entry_body){MLX5_OPCODE_RDMA_READ,
-					   1 + put_data(ring, second + SEGMENT_SIZE, request, 0),
-					   0};
+					   1 + put_data(ring, third, request, 0), 0};
 	case REQUEST_BIND:
 		earlier = request->key->window->rkey;
 		request->key->window->rkey = request->handle;
-		return (struct entry_body){
-			MLX5_OPCODE_UMR,
-			put_key_change(ring, block, direct->card.number, request->key), earlier};
+		return (struct entry_body){MLX5_OPCODE_UMR,
+					   put_key_change(ring, block, card->number, request->key),
+					   earlier};
 	default:
 		return (struct entry_body){MLX5_OPCODE_UMR,
-					   put_key_change(ring, block, direct->card.number, NULL),
+					   put_key_change(ring, block, card->number, NULL),
 					   request->handle};
 	}
+}
+
+/* A `struct mlx5_wqe_ctrl_seg`, in words, so that its reserved bytes are zeroed too. Returns the
+ * entry's blocks. */
+static __rte_always_inline uint32_t put_control(uint8_t *entry, uint16_t block, uint32_t qp_number,
+						uint32_t flags, struct entry_body body)
+{
+	rte_be32_t *control = (void *)entry;
+
+	control[0] = rte_cpu_to_be_32((uint32_t)block << 8 | body.opcode);
+	control[1] = rte_cpu_to_be_32((qp_number << 8) + 1 + body.segments);
+	control[2] = rte_cpu_to_be_32(flags);
+	control[3] = rte_cpu_to_be_32(body.handle);
+	return 1 + body.segments / (BLOCK_SIZE / SEGMENT_SIZE);
+}
+
+/* Any request, at `blocks`. */
+static __rte_noinline void put_entry(struct direct_qp *direct, struct ring ring,
+				     const struct send_request *request)
+{
+	uint16_t block = direct->blocks;
+	struct entry_body body = put_body(&direct->card, ring, block, request);
+	uint32_t flags = direct->fence | (request->signalled ? MLX5_WQE_CTRL_CQ_UPDATE : 0);
+
+	direct->blocks +=
+		put_control(block_at(ring, block), block, direct->card.number, flags, body);
+	direct->fence = body.opcode == MLX5_OPCODE_UMR ? MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE : 0;
+}
+
+/* The tuned path: an unsignalled inline Send that needs no fence, and is not near the ring's end.
+ */
+static __rte_always_inline bool put_small_send(struct direct_qp *direct, struct ring ring,
+					       const struct send_request *request)
+{
+	uint16_t block = direct->blocks;
+	uint32_t offset = (block * BLOCK_SIZE) & (ring.size - 1), length = request->length;
+	uint8_t *entry = ring.start + offset;
+
+	if (unlikely((request->kind | request->signalled | direct->fence) != REQUEST_SEND ||
+		     length - 1 >= direct->card.max_inline ||
+		     offset + ENTRY_BLOCKS_MAX * BLOCK_SIZE > ring.size))
+		return false;
+	direct->blocks =
+		block + put_control(entry, block, direct->card.number, 0,
+				    (struct entry_body){
+					    MLX5_OPCODE_SEND,
+					    put_inline_length(entry + SEGMENT_SIZE, length), 0});
+	copy_short(entry + SEGMENT_SIZE + sizeof(struct mlx5_wqe_inl_data_seg), request->local,
+		   length);
+	return true;
 }
 
 /* Whole blocks, in order, in stores that the CPU can combine into one write each. */
@@ -200,32 +247,15 @@ int direct_post_sends(struct card_qp *card, const struct send_request *requests,
 {
 	struct direct_qp *direct = direct_qp_of(card);
 	const struct ring ring = {direct->queues.sq.buf, direct->queues.sq.wqe_cnt * BLOCK_SIZE};
-	uint32_t block = direct->blocks, last = block, number = card->posted;
-	uint8_t fence = direct->fence;
+	uint8_t number = (uint8_t)card->posted;
+	uint16_t last = 0;
 
 	for (const struct send_request *request = requests; request < requests + count; request++) {
-		rte_be32_t *control = (void *)block_at(ring, block);
-		struct entry_body body = {.opcode = MLX5_OPCODE_SEND};
-
-		if (likely(request->kind == REQUEST_SEND))
-			body.segments = put_data(ring, (uint8_t *)control + SEGMENT_SIZE, request,
-						 card->max_inline);
-		else
-			body = put_other(direct, ring, block, request);
-		/* A `struct mlx5_wqe_ctrl_seg`, in words, so that its reserved bytes are zeroed
-		 * too. */
-		control[0] = rte_cpu_to_be_32((block & UINT16_MAX) << 8 | body.opcode);
-		control[1] = rte_cpu_to_be_32(card->number << 8 | (1 + body.segments));
-		control[2] = rte_cpu_to_be_32(fence |
-					      (request->signalled ? MLX5_WQE_CTRL_CQ_UPDATE : 0));
-		control[3] = rte_cpu_to_be_32(body.handle);
-		fence = body.opcode == MLX5_OPCODE_UMR ? MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE : 0;
-		direct->request_at[block % BLOCKS_IN_FLIGHT] = (uint8_t)number++;
-		last = block;
-		block += 1 + body.segments / (BLOCK_SIZE / SEGMENT_SIZE);
+		last = direct->blocks;
+		direct->request_at[last % BLOCKS_IN_FLIGHT] = number++;
+		if (!put_small_send(direct, ring, request))
+			put_entry(direct, ring, request);
 	}
-	direct->fence = fence;
-	direct->blocks = (uint16_t)block;
 	/* libmlx5 never hands over an entry that is only its first segment, so neither do we. */
 	ring_doorbell(direct, ring, last,
 		      count == 1 &&

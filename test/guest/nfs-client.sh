@@ -2,6 +2,8 @@
 # shellcheck shell=bash
 # In the guest: Linux's NFS client on siw tries to mount from the address given, and says how it went.
 set -eu
-modprobe -a siw nfsv4 rpcrdma
-rdma link add siw0 type siw netdev eth0
+# shellcheck source=test/guest/card.sh
+. "$(dirname "$0")/card.sh"
+add_card siw
+modprobe -a nfsv4 rpcrdma
 mount -i -t nfs4 -o "proto=rdma,port=20049,vers=4.1,addr=$1" "$1:/" /mnt || :

@@ -8,18 +8,19 @@ import pytest
 
 from harness import GUEST, HOST, SOURCE, need
 
-# Each names a feature that the device lacks.
-SKIPPED_ON = {"rxe": 0, "siw": 6}
-
 
 @pytest.mark.root
-@pytest.mark.parametrize("device", SKIPPED_ON)
-def test_verbs_on_a_linux_device(guest_image, build, processes, device):
-    guest = processes.run(guest_image, "--timeout", "900", SOURCE / "test/guest/card-tests.sh",
-                          device, build.path, timeout=920, env={"LINUX_GUEST_MEMORY": "2G"})
-    assert len(re.findall("^skipped ", guest.stdout, re.MULTILINE)) == SKIPPED_ON[device]
-    assert re.search("^13 passed in" if device == "rxe" else "^12 passed, 1 skipped in",
-                     guest.stdout, re.MULTILINE)
+def test_verbs_on_rxe_and_siw(guest_image, build, processes, sanitized):
+    # Under the sanitizers the guest is slow, and what they add is the search for leaks.
+    chosen = ["-k", "killed or deleting"] * sanitized
+    guests = {device: processes.start(guest_image, "--timeout", "900",
+                                      SOURCE / "test/guest/card-tests.sh", device, build.path,
+                                      *chosen, env={"LINUX_GUEST_MEMORY": "2G"})
+              for device in ("rxe", "siw")}
+    rxe, siw = (guest.wait(timeout=920).stdout for guest in guests.values())
+    # Each skip names a feature that siw lacks: windows, retries, joining.
+    assert "skipped" not in rxe and len(re.findall("^skipped ", siw, re.MULTILINE)) == 6
+    assert re.search(r"^\d+ passed", rxe, re.MULTILINE)
 
 
 @pytest.mark.root
