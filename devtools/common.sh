@@ -9,6 +9,9 @@ may_install=yes
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libjansson-dev libisal-dev
     libibverbs-dev librdmacm-dev)
 
+# shellcheck disable=SC2034
+guest_packages=(iproute2 qemu-system-x86 busybox-static cpio kmod xz-utils make libelf1)
+
 say() {
     echo "${0##*/}: $*" >&2
 }

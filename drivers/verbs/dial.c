@@ -10,10 +10,15 @@
 /* InfiniBand's reason for a rejection when no service has the port. */
 #define REJECTED_UNKNOWN_SERVICE 8
 
+/* Linux can miss a prompt answer to its ARP request, and then looks again only after this long. */
+#define ADDRESS_WAIT_MS 200
+
 struct card_dialler {
 	struct attempt attempt;
 	struct resolver resolver;
 	const struct addrinfo *untried;
+	/* One of the addresses may yet answer, so the list is worth another round. */
+	bool try_again;
 	/* The peer as the user wrote it. */
 	char name[ADDRESS_TEXT_MAX];
 };
@@ -59,18 +64,29 @@ static int milliseconds_left(const struct attempt *attempt)
 	return (int)RTE_MIN((due > now ? due - now : 0) / RPCDP_NS_PER_MS + 1, (uint64_t)INT32_MAX);
 }
 
+static const struct addrinfo *next_address(struct card_dialler *dialler)
+{
+	const struct addrinfo *place = dialler->untried;
+
+	if (place == NULL && dialler->try_again) {
+		place = dialler->resolver.found;
+		dialler->try_again = false;
+	}
+	dialler->untried = place != NULL ? place->ai_next : NULL;
+	return place;
+}
+
 /* @code is why the address before it failed. */
 static int try_next_address(struct card_dialler *dialler, int code, struct rpcdp_error *error)
 {
 	struct attempt *attempt = &dialler->attempt;
 
-	for (const struct addrinfo *place; (place = dialler->untried) != NULL; code = -errno) {
-		dialler->untried = place->ai_next;
+	dialler->try_again |= code == -ETIMEDOUT;
+	for (const struct addrinfo *place; (place = next_address(dialler)) != NULL; code = -errno) {
 		attempt_clear(attempt);
 		if (cards_create_id(attempt->cards, &attempt->handler, &attempt->id, error) < 0)
 			return error->code;
-		if (rdma_resolve_addr(attempt->id, NULL, place->ai_addr,
-				      milliseconds_left(attempt)) == 0)
+		if (rdma_resolve_addr(attempt->id, NULL, place->ai_addr, ADDRESS_WAIT_MS) == 0)
 			return 0;
 	}
 	return explain_unreachable(dialler, code, error);
