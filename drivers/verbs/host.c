@@ -49,7 +49,7 @@ int card_check_host(const struct data_path *path, struct rpcdp_error *error)
 	devices = ibv_get_device_list(&count);
 	if (devices == NULL && errno != ENOSYS)
 		return error_set_system(error, -errno, "cannot list the RDMA devices");
-	for (int i = 0; i < count; i++)
+	for (int i = 0; devices != NULL && i < count; i++)
 		suitable += card_check_device(path, devices[i], NULL) == 0;
 	if (devices != NULL)
 		ibv_free_device_list(devices);

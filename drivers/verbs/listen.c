@@ -230,7 +230,7 @@ static int start_listening(struct card_listener *listener, struct rpcdp_error *e
 				 "cannot listen at %s: no RDMA device has that address; `rpcdp-ctl "
 				 "doctor` lists the ports",
 				 address->host);
-	if (result < 0)
+	if (listener->id == NULL)
 		return tcp_explain_listen(address, result, error);
 	device = listener->id->verbs;
 	if (device != NULL && card_check_device(path, device->device, error) < 0)
