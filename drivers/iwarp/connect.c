@@ -96,7 +96,7 @@ static int take_reply(const struct handshake *handshake, const struct mpa_frame 
 		return error_set(error, -ECONNREFUSED, "the peer refused the connection%s",
 				 revision < REVISION_MAX
 					 ? "; Linux's NFS server needs mpa_revision=2"
-					 : ": it may be full");
+					 : ": it may be full, or not allow this address");
 	if (reply->markers)
 		return error_set(error, -EPROTO, "the peer needs MPA markers, which rpcdp lacks");
 	if (reply->revision == 0 || reply->revision > revision || reply->peer_to_peer ||
@@ -136,9 +136,9 @@ static int take_request(const struct handshake *handshake, const struct mpa_fram
 		refusal = "it needs MPA markers, which rpcdp lacks";
 	else if (request->revision == 0)
 		refusal = "it speaks MPA revision 0";
-	else if (setup->admit != NULL &&
-		 !setup->admit(setup, request->private_data, request->private_length))
-		refusal = "max_connections is reached";
+	else
+		refusal = setup_refusal(setup, handshake->peer_name, request->private_data,
+					request->private_length);
 	reply = reply_to(setup, request);
 	reply.rejected = refusal != NULL;
 	result = send_frame(handshake, &reply, error);

@@ -134,8 +134,9 @@ static int serve(struct handshake *handshake, const struct greeting *peer, struc
 
 	if (!is_user_welcome(handshake))
 		verdict = REFUSED_USER;
-	else if (verdict == ACCEPTED && setup->admit != NULL &&
-		 !setup->admit(setup, peer->private_data, peer->private_length))
+	else if (verdict == ACCEPTED &&
+		 setup_refusal(setup, handshake->peer_name, peer->private_data,
+			       peer->private_length) != NULL)
 		verdict = REFUSED_FULL;
 	if (verdict != ACCEPTED) {
 		greet(handshake, verdict, -1, NULL);

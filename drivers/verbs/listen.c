@@ -80,10 +80,12 @@ static int answer(struct arrival *arrival, struct rpcdp_error *error)
 	struct attempt *attempt = &arrival->attempt;
 	struct qp_setup *setup = attempt->setup;
 	const struct qp *qp = &attempt->card->qp;
+	const char *refusal =
+		setup_refusal(setup, qp->peer_name, qp->private_data, qp->private_length);
 	struct rdma_conn_param offer;
 
-	if (setup->admit != NULL && !setup->admit(setup, qp->private_data, qp->private_length))
-		return error_set(error, -ECONNREFUSED, "refused: max_connections is reached");
+	if (refusal != NULL)
+		return error_set(error, -ECONNREFUSED, "refused: %s", refusal);
 	if (attempt_activate(attempt, error) < 0)
 		return error->code;
 	offer = attempt_offer(attempt, &arrival->request);

@@ -18,6 +18,8 @@
 #include <rpcdp/conn.h>
 #include <rpcdp/context.h>
 #include <rpcdp/diagnose.h>
+#include <rpcdp/gateway.h>
+#include <rpcdp/nfs.h>
 #include <rpcdp/rpc_client.h>
 #include <rpcdp/rpc_server.h>
 #include <rpcdp/runtime.h>

@@ -12,6 +12,7 @@
 	X(connections_closed)                                                                      \
 	X(connections_failed)                                                                      \
 	X(connections_refused)                                                                     \
+	X(connections_denied)                                                                      \
 	X(handshakes_failed)                                                                       \
 	X(reconnects)                                                                              \
 	X(messages_received)                                                                       \
@@ -43,7 +44,12 @@
 	X(dropped_unknown_xid)                                                                     \
 	X(dropped_late_reply)                                                                      \
 	X(dropped_draining)                                                                        \
-	X(dropped_reply_after_close)
+	X(dropped_reply_after_close)                                                               \
+	X(gateway_calls)                                                                           \
+	X(gateway_callbacks)                                                                       \
+	X(gateway_backend_ns)                                                                      \
+	X(gateway_own_ns)                                                                          \
+	X(gateway_unparsed_replies)
 
 struct counters {
 #define COUNTER_FIELD(name) gauge_t name;

@@ -57,10 +57,11 @@ struct qp_setup {
 	struct loop *(*place)(struct qp_setup *setup);
 
 	/*
-	 * A listener's say, before the peer is answered: false refuses it. It may rewrite the
-	 * private data above for this answer. May be NULL.
+	 * A listener's say, before the peer is answered: why it is refused, or NULL. It may rewrite
+	 * the private data above for this answer. May be NULL.
 	 */
-	bool (*admit)(struct qp_setup *setup, const uint8_t *private_data, size_t length);
+	const char *(*refuse)(struct qp_setup *setup, const char *peer, const uint8_t *private_data,
+			      size_t length);
 	/* A queue pair is ready for a worker: for each peer of a listener, or once for a dial. */
 	void (*connected)(struct qp_setup *setup, struct qp *qp);
 	/* A dial failed. A listener's failed handshakes are only logged and counted. */
@@ -113,6 +114,12 @@ extern const struct missing_driver {
 static inline uint64_t handshake_deadline(const struct qp_setup *setup)
 {
 	return setup->control->loop.now + setup->settings->handshake_timeout;
+}
+
+static inline const char *setup_refusal(struct qp_setup *setup, const char *peer,
+					const uint8_t *private_data, size_t length)
+{
+	return setup->refuse != NULL ? setup->refuse(setup, peer, private_data, length) : NULL;
 }
 
 /* Says why @peer could not be reached, and returns the code. */

@@ -88,8 +88,12 @@ struct endpoint *endpoint_hold(struct endpoint *endpoint)
 
 void endpoint_drop(struct endpoint *endpoint)
 {
-	if (atomic_fetch_sub(&endpoint->holders, 1) == 1)
-		free(endpoint);
+	if (atomic_fetch_sub(&endpoint->holders, 1) > 1)
+		return;
+	if (endpoint->release != NULL)
+		endpoint->release(endpoint);
+	free(endpoint->allow.networks);
+	free(endpoint);
 }
 
 struct qp_setup endpoint_setup(struct endpoint *endpoint)

@@ -6,6 +6,7 @@
 
 #include <rpcdp/conn.h>
 
+#include "core/allow.h"
 #include "core/inspect.h"
 
 struct conn;
@@ -58,6 +59,10 @@ struct endpoint {
 	struct settings settings;
 	struct rpcdp_conn_events events;
 	void *context;
+	/* Of a listener on a network. */
+	struct allow_list allow;
+	/* Frees what the rest of its structure holds. May be NULL. */
+	void (*release)(struct endpoint *endpoint);
 };
 
 /* Finds the driver of @url, and applies its options to `settings`; -EINVAL. */

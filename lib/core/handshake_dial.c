@@ -62,7 +62,13 @@ static void connect_failed(struct dialler *dialler, int code)
 		timer_start(&loop->timers, &dialler->timer, loop->now);
 		return;
 	}
-	dial_explain(dialler->name, code, &error);
+	if (dialler->setup->settings->reserved_port && (code == -EACCES || code == -EADDRINUSE))
+		error_set(&error, code, "cannot connect to %s from a reserved port: %s",
+			  dialler->name,
+			  code == -EACCES ? "that needs root or CAP_NET_BIND_SERVICE"
+					  : "all 359 are in use");
+	else
+		dial_explain(dialler->name, code, &error);
 	fail(dialler, &error);
 }
 
@@ -109,7 +115,9 @@ static int start_connecting(const struct dialler *dialler, const struct addrinfo
 	}
 	if (fd < 0)
 		return fd;
-	if (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS)
+	if ((place->ai_family != AF_UNIX && dialler->setup->settings->reserved_port &&
+	     tcp_bind_reserved(fd, place->ai_family) < 0) ||
+	    (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
 		code = -errno;
 	else if (is_own_address(fd, place))
 		code = -ECONNREFUSED;

@@ -22,15 +22,18 @@ static void count_refusal(struct rpcdp_listener *listener, const char *cause)
 		 cause);
 }
 
-static bool admit(struct qp_setup *setup, const uint8_t *private_data __rte_unused,
-		  size_t length __rte_unused)
+static const char *refuse(struct qp_setup *setup, const char *peer,
+			  const uint8_t *private_data __rte_unused, size_t length __rte_unused)
 {
-	struct rpcdp *rpcdp = OWNER_OF(setup, struct rpcdp_listener, setup)->endpoint->rpcdp;
+	const struct endpoint *endpoint = OWNER_OF(setup, struct rpcdp_listener, setup)->endpoint;
+	struct rpcdp *rpcdp = endpoint->rpcdp;
+	bool denied = endpoint->driver->uses_ports && !allow_list_admits(&endpoint->allow, peer);
 
-	if (rpcdp_conn_count(rpcdp) < rpcdp->settings.max_connections)
-		return true;
+	if (!denied && rpcdp_conn_count(rpcdp) < rpcdp->settings.max_connections)
+		return NULL;
 	gauge_add(&rpcdp->control.counters.connections_refused, 1);
-	return false;
+	gauge_add(&rpcdp->control.counters.connections_denied, denied);
+	return denied ? "its address is in no network of allow" : "max_connections is reached";
 }
 
 /* In turn: loads do not show the handshakes under way, so a crowd would all go to one worker. */
@@ -87,7 +90,7 @@ struct rpcdp_listener *listener_open(struct endpoint *endpoint, struct rpcdp_err
 	} else {
 		listener->endpoint = endpoint;
 		listener->setup = endpoint_setup(endpoint);
-		listener->setup.admit = admit;
+		listener->setup.refuse = refuse;
 		listener->setup.place = place;
 		listener->setup.connected = connected;
 		context_call_control(endpoint->rpcdp, open_on_control, listener);

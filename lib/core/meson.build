@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
     'address.c',
+    'allow.c',
     'budget.c',
     'cgroup.c',
     'clock.c',

@@ -121,6 +121,9 @@ struct qp_ops {
 	 * arrived before the link broke is reported first; then it returns `error.code`.
 	 */
 	int (*poll)(struct qp *qp, struct qp_event *events);
+	/* Gives up the pool's buffer that holds a lent message, if it has one of its own. May be
+	 * NULL. */
+	struct buffer *(*detach)(struct qp *qp, const uint8_t *message);
 	/* False if poll() has something to do. After true, new work wakes the worker. */
 	bool (*arm)(struct qp *qp);
 	/*

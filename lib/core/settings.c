@@ -53,6 +53,7 @@ static const struct setting table[] = {
 	{KEY(any_user), "shm", SWITCH, false, 0, 1},
 	{KEY(crc), "iwarp", SWITCH, true, 0, 1},
 	{KEY(mpa_revision), "iwarp", COUNT, 2, 1, 2},
+	{KEY(reserved_port), "tcp", SWITCH, false, 0, 1},
 };
 
 _Static_assert(RTE_DIM(table) == SETTINGS_COUNT, "every field has a row");

@@ -41,6 +41,7 @@ struct settings {
 	uint64_t any_user;
 	uint64_t crc;
 	uint64_t mpa_revision;
+	uint64_t reserved_port;
 };
 
 #define SETTINGS_COUNT (sizeof(struct settings) / sizeof(uint64_t))

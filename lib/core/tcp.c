@@ -9,6 +9,9 @@
 
 #include "core/error.h"
 
+/* Linux's own range, which keeps clear of most services' ports. */
+#define RESERVED_FIRST 665
+#define RESERVED_COUNT (IPPORT_RESERVED - RESERVED_FIRST)
 #define KEEPALIVE_PROBES 3
 #define KEEPALIVE_SECONDS_MAX 32767
 
@@ -42,6 +45,26 @@ int tcp_socket(int family, const struct settings *settings)
 	    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) < 0)
 		return close_with_errno(fd);
 	return fd;
+}
+
+int tcp_bind_reserved(int fd, int family)
+{
+	/* From a random start, so as not to step through the ports that earlier links still hold.
+	 */
+	uint32_t start = arc4random_uniform(RESERVED_COUNT);
+
+	for (uint32_t i = 0; i < RESERVED_COUNT; i++) {
+		/* An IPv4 address has its port in the same place. */
+		const struct sockaddr_in6 any = {
+			.sin6_family = (sa_family_t)family,
+			.sin6_port = htons(RESERVED_FIRST + (start + i) % RESERVED_COUNT)};
+
+		if (bind(fd, (const struct sockaddr *)&any, sizeof(any)) == 0)
+			return 0;
+		if (errno != EADDRINUSE)
+			break;
+	}
+	return -errno;
 }
 
 /* Accepted sockets inherit the options. */

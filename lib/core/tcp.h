@@ -11,6 +11,9 @@
 /* Non-blocking, with no Nagle delay, and with keepalive; or a negative errno. */
 int tcp_socket(int family, const struct settings *settings);
 
+/* Binds @fd to a port below 1024, as NFS servers want of their clients. */
+int tcp_bind_reserved(int fd, int family);
+
 /* A listening socket, or a negative errno. Fills in the port of @address. */
 int tcp_listen(struct address *address, const struct settings *settings, struct rpcdp_error *error);
 

@@ -3,8 +3,11 @@ sources += files(
     'body.c',
     'ddp.c',
     'mpa.c',
+    'nfs.c',
+    'nfs4_shapes.c',
     'oncrpc.c',
     'parts.c',
     'reassembly.c',
     'rpcrdma.c',
+    'shape.c',
 )

@@ -47,6 +47,30 @@ struct oncrpc_rejection oncrpc_parse_call(struct rpcdp_xdr *xdr, struct oncrpc_c
 	return (struct oncrpc_rejection){.status = RPCDP_OK};
 }
 
+/* RFC 2203 section 5: a version, what the call is for, a sequence number, and the service. */
+static bool is_gss_data_in_the_clear(struct rpcdp_xdr credential)
+{
+	enum { GSS_DATA = 0, GSS_SERVICE_NONE = 1 };
+	uint32_t purpose;
+
+	rpcdp_xdr_get_u32(&credential);
+	purpose = rpcdp_xdr_get_u32(&credential);
+	rpcdp_xdr_get_u32(&credential);
+	return purpose == GSS_DATA && rpcdp_xdr_get_u32(&credential) == GSS_SERVICE_NONE;
+}
+
+bool oncrpc_find_plain_arguments(struct rpcdp_xdr *xdr, struct oncrpc_call *call)
+{
+	struct oncrpc_rejection rejection = oncrpc_parse_call(xdr, call);
+	struct rpcdp_xdr verifier;
+	uint32_t flavor;
+
+	if (rejection.status != RPCDP_AUTH_ERROR || rejection.low != ONCRPC_AUTH_REJECTEDCRED)
+		return rejection.status == RPCDP_OK;
+	return take_auth(xdr, &flavor, &verifier) &&
+	       (call->flavor != ONCRPC_RPCSEC_GSS || is_gss_data_in_the_clear(call->credential));
+}
+
 bool oncrpc_parse_auth_sys(struct rpcdp_xdr body, struct rpcdp_auth_sys *sys)
 {
 	const void *machine;

@@ -9,6 +9,8 @@
 #include "msg/words.h"
 
 #define ONCRPC_VERSION 2
+/* The XID and the direction. */
+#define ONCRPC_PREFIX_SIZE 8
 /* With AUTH_NONE. */
 #define ONCRPC_CALL_MIN 40
 #define ONCRPC_SUCCESS_SIZE 24
@@ -16,7 +18,7 @@
 #define ONCRPC_AUTH_BODY_MAX 400
 
 enum oncrpc_type { ONCRPC_CALL, ONCRPC_REPLY };
-enum oncrpc_flavor { ONCRPC_AUTH_NONE, ONCRPC_AUTH_SYS };
+enum oncrpc_flavor { ONCRPC_AUTH_NONE, ONCRPC_AUTH_SYS, ONCRPC_RPCSEC_GSS = 6 };
 enum oncrpc_auth_stat {
 	ONCRPC_AUTH_BADCRED = 1,
 	ONCRPC_AUTH_REJECTEDCRED = 2,
@@ -38,6 +40,8 @@ struct oncrpc_rejection {
 
 /* Reads a call's header, leaving @xdr at the arguments. The status is RPCDP_OK if it is sound. */
 struct oncrpc_rejection oncrpc_parse_call(struct rpcdp_xdr *xdr, struct oncrpc_call *call);
+/* The same for any flavor. False if it is unsound, or if RPCSEC_GSS has wrapped the arguments. */
+bool oncrpc_find_plain_arguments(struct rpcdp_xdr *xdr, struct oncrpc_call *call);
 bool oncrpc_parse_auth_sys(struct rpcdp_xdr body, struct rpcdp_auth_sys *sys);
 
 /* Sets the status of @result, with its numbers or its results. */

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
+    'gateway.c',
+    'gateway_forward.c',
+    'nfs_reply.c',
     'test_read.c',
     'test_service.c',
 )

@@ -80,10 +80,10 @@ RDMA_TEST(private_data_crosses_both_ways)
 	link_down(link);
 }
 
-static bool refuse(struct qp_setup *setup __rte_unused, const uint8_t *data __rte_unused,
-		   size_t length __rte_unused)
+static const char *refuse(struct qp_setup *setup __rte_unused, const char *peer __rte_unused,
+			  const uint8_t *data __rte_unused, size_t length __rte_unused)
 {
-	return false;
+	return "the test says so";
 }
 
 RDMA_TEST(a_refused_or_missing_listener_fails_the_dial)
@@ -91,7 +91,7 @@ RDMA_TEST(a_refused_or_missing_listener_fails_the_dial)
 	struct rig *rig = rig_create(driver, NULL);
 	struct raw *server = raw_listen(rig, ""), *client;
 
-	server->setup.admit = refuse;
+	server->setup.refuse = refuse;
 	client = raw_dial(rig, "");
 	RIG_RUN_UNTIL(rig, client->error.code != 0);
 	CHECK_EQUAL(client->error.code, -ECONNREFUSED);

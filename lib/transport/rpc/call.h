@@ -31,6 +31,8 @@ struct call {
 	struct body body;
 	uint32_t max_results;
 	bool repeatable, sent_before;
+	/* The body is the caller's memory; and a stream is still sending from it. */
+	bool borrows_body, is_being_sent;
 	/* Holds this structure and the body. */
 	struct buffer *memory;
 	/* Taken from the send budget. */
@@ -73,6 +75,12 @@ static inline uint64_t sinks_inline_length(const struct rpcdp_sink *sinks, unsig
 	for (unsigned int i = 0; i < count; i++)
 		length += sizeof(uint32_t) + rpcdp_xdr_padded(sinks[i].size);
 	return length;
+}
+
+static inline bool requester_takes_calls(const struct conn *conn)
+{
+	/* A draining server may need reverse calls to finish its requests. */
+	return conn->state <= CONN_OPEN || (conn->state == CONN_DRAINING && !conn->dialled);
 }
 
 /* requester.c: the queue, and the link's comings and goings. */

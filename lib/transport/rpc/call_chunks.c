@@ -11,6 +11,11 @@ static void plan_results(const struct rpc_conn *rpc, const struct call *call,
 	const struct call_entry *entry = &call->entry;
 	uint64_t rest = REPLY_HEADER_ROOM + (uint64_t)call->max_results;
 
+	if (rpc_carries_whole(rpc)) {
+		header->reply_segments = header->has_reply_chunk =
+			whole_needs_reply_chunk(rpc, entry->sinks);
+		return;
+	}
 	if (RPCRDMA_HEADER_MIN + rest + sinks_inline_length(entry->sinks, entry->sink_count) <=
 	    rpc->conn.inline_receive)
 		return;
@@ -125,6 +130,9 @@ static bool expose_results(struct rpc_conn *rpc, struct offer *offer, const stru
 	}
 	if (!offer->header.has_reply_chunk)
 		return true;
+	if (rpc_carries_whole(rpc))
+		return expose(rpc, offer, call->entry.sinks->data, call->entry.sinks->size,
+			      QP_REMOTE_WRITE, 0);
 	offer->reply = buffer_get(rpc_pool(rpc), size);
 	/* A peer could claim bytes that it never wrote, and so replay another's reply. */
 	return offer->reply != NULL &&
@@ -146,6 +154,24 @@ static bool make_offer(struct rpc_conn *rpc, struct call *call, const struct rpc
 	return expose_arguments(rpc, offer, &call->body) && expose_results(rpc, offer, call);
 }
 
+static void borrowed_body_sent(void *call, bool completed __rte_unused)
+{
+	((struct call *)call)->is_being_sent = false;
+}
+
+static enum rpcdp_status send_borrowed(struct rpc_conn *rpc, struct call *call)
+{
+	struct transfer *transfer = transfer_create(rpc, 0, 0);
+
+	if (transfer == NULL)
+		return RPCDP_NO_MEMORY;
+	transfer->ended = borrowed_body_sent;
+	transfer->owner = call;
+	call->is_being_sent = true;
+	send_commit(rpc, &(struct send){call->body.stream, call->body.whole_length, transfer});
+	return RPCDP_OK;
+}
+
 static enum rpcdp_status send_short(struct rpc_conn *rpc, struct call *call)
 {
 	uint32_t length = rpc->header_size + call->body.whole_length;
@@ -153,6 +179,8 @@ static enum rpcdp_status send_short(struct rpc_conn *rpc, struct call *call)
 
 	if (length > rpc->conn.inline_send)
 		return RPCDP_TOO_LARGE;
+	if (call->borrows_body && !qp_lane_make_room(rpc->conn.qp, length))
+		return send_borrowed(rpc, call);
 	send = send_reserve(rpc, length);
 	if (send.bytes == NULL)
 		return RPCDP_NO_MEMORY;
@@ -189,7 +217,8 @@ enum rpcdp_status call_send(struct rpc_conn *rpc, struct call *call)
 				      .version = RPCRDMA_VERSION,
 				      .credits = rpc->requester.window.limit};
 
-	put_be32(call->body.stream, call->entry.xid);
+	if (!call->borrows_body)
+		put_be32(call->body.stream, call->entry.xid);
 	/* Neither a stream nor the reverse direction has chunks. */
 	if (rpc->header_size == 0 || !rpc->conn.dialled)
 		return send_short(rpc, call);
@@ -240,7 +269,9 @@ bool offer_settle(struct call *call, const struct rpcrdma_header *reply, struct 
 	if (reply->reply_segments != 1 || !sent->has_reply_chunk ||
 	    rpcrdma_reply_chunk(reply)->length > rpcrdma_reply_chunk(sent)->length)
 		return false;
-	*message = rpcdp_xdr_reader(call->offer->reply->data, rpcrdma_reply_chunk(reply)->length);
+	*message = rpcdp_xdr_reader(call->offer->reply != NULL ? call->offer->reply->data
+							       : call->entry.sinks->data,
+				    rpcrdma_reply_chunk(reply)->length);
 	return true;
 }
 

@@ -4,8 +4,9 @@
 
 #include "transport/rpc/rpc_conn.h"
 
-static void read_outcome(const struct call_entry *entry, const struct rpcrdma_header *header,
-			 struct rpcdp_xdr message, struct rpcdp_result *result)
+static void read_outcome(const struct rpc_conn *rpc, const struct call_entry *entry,
+			 const struct rpcrdma_header *header, struct rpcdp_xdr message,
+			 struct rpcdp_result *result)
 {
 	bool offered = entry->call != NULL && entry->call->offer != NULL;
 
@@ -15,7 +16,11 @@ static void read_outcome(const struct call_entry *entry, const struct rpcrdma_he
 		result->high = header->high;
 	} else if (offered ? offer_settle(entry->call, header, &message)
 			   : header->procedure == RDMA_MSG && rpcrdma_segment_count(header) == 0) {
-		oncrpc_parse_reply(message, entry->xid, result);
+		if (!rpc_carries_whole(rpc))
+			oncrpc_parse_reply(message, entry->xid, result);
+		else if (message.left >= ONCRPC_PREFIX_SIZE &&
+			 get_be64(message.next) == word_pair(entry->xid, ONCRPC_REPLY))
+			*result = (struct rpcdp_result){.xdr = message};
 	}
 }
 
@@ -30,7 +35,7 @@ void call_end_with_reply(struct rpc_conn *rpc, const struct call_entry *entry,
 		if (entry->state == CALL_CANCELLED)
 			result.status = RPCDP_CANCELLED;
 		else
-			read_outcome(entry, header, message, &result);
+			read_outcome(rpc, entry, header, message, &result);
 		result.sinks = entry->sinks;
 		result.sink_count = entry->sink_count;
 		RPC_COUNT(rpc, calls_completed, result.status == RPCDP_OK);
@@ -45,7 +50,7 @@ void requester_take_reply(struct rpc_conn *rpc, const struct rpcrdma_header *hea
 			  struct rpcdp_xdr message)
 {
 	struct requester *requester = &rpc->requester;
-	struct call_entry *place = call_table_find(&requester->table, header->xid), entry;
+	struct call_entry *place = call_table_search(&requester->table, header->xid), entry;
 
 	if (place == NULL) {
 		RPC_COUNT(rpc, dropped_unknown_xid, 1);
@@ -65,7 +70,7 @@ void requester_take_malformed(struct rpc_conn *rpc, uint32_t xid)
 {
 	const struct rpcrdma_header nothing = {.xid = xid, .credits = rpc->requester.window.size};
 
-	if (call_table_find(&rpc->requester.table, xid) != NULL)
+	if (call_table_search(&rpc->requester.table, xid) != NULL)
 		requester_take_reply(rpc, &nothing, rpcdp_xdr_reader(NULL, 0));
 }
 

@@ -24,16 +24,25 @@ static void revoke_at_once(struct rpc_conn *rpc, const struct offer *offer, uint
 		conn_break(&rpc->conn, qp->error.code, qp->error.message);
 }
 
+/* Half a record cannot be taken back from a stream. */
+static bool stop_sending(struct rpc_conn *rpc, const struct call *call)
+{
+	if (call->is_being_sent)
+		conn_break(&rpc->conn, -ECONNABORTED,
+			   "a call ended before the peer had taken all of it");
+	return !call->is_being_sent;
+}
+
 bool offer_abandon(struct rpc_conn *rpc, const struct call *call)
 {
 	const struct offer *offer = call->offer;
 
 	if (offer == NULL)
-		return true;
+		return stop_sending(rpc, call);
 	if (offer->held != NULL)
 		return false;
 	revoke_at_once(rpc, offer, offer->header.procedure == RDMA_NOMSG,
-		       offer->exposed - offer->header.reply_segments);
+		       offer->exposed - (offer->reply != NULL));
 	/* An earlier error may hide that the peer is still reading. */
 	return rpc->conn.qp->error.code == 0;
 }
@@ -90,7 +99,7 @@ bool offer_close(struct rpc_conn *rpc, struct call *call, const struct rpcrdma_h
 	struct qp *qp = rpc->conn.qp;
 
 	if (offer == NULL)
-		return true;
+		return stop_sending(rpc, call);
 	if (offer->held != NULL && offer->held->awaited > 0) {
 		RPC_COUNT(rpc, dropped_unknown_xid, 1);
 		return false;

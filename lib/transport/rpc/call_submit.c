@@ -83,12 +83,6 @@ static __rte_always_inline bool send_at_once(struct rpc_conn *rpc, const struct 
 	return true;
 }
 
-static bool takes_calls(const struct conn *conn)
-{
-	/* A draining server may need reverse calls to finish its requests. */
-	return conn->state <= CONN_OPEN || (conn->state == CONN_DRAINING && !conn->dialled);
-}
-
 static int measure(rpcdp_conn_t handle, const struct rpcdp_call *call, struct parts_size *size)
 {
 	uint64_t max_message = gauge_get(&handle.slot->max_message);
@@ -147,7 +141,7 @@ static int capture(rpcdp_conn_t handle, struct rpc_conn *owned, const struct rpc
 	call->entry.deadline = from->timeout_ns;
 	call->max_results = (uint32_t)max_results;
 	call->repeatable = from->repeatable;
-	call->sent_before = false;
+	call->sent_before = call->borrows_body = call->is_being_sent = false;
 	call->memory = memory;
 	call->cost = cost;
 	call->offer = NULL;
@@ -175,7 +169,7 @@ static __rte_noinline int queue_on_owner(struct rpc_conn *rpc, const struct rpcd
 	struct call *call;
 	int result;
 
-	if (!takes_calls(&rpc->conn))
+	if (!requester_takes_calls(&rpc->conn))
 		return -ENOTCONN;
 	if (queue_room(rpc->conn.handle, 1) == 0)
 		return -EAGAIN;
@@ -194,7 +188,7 @@ static void deliver_call(struct mail *mail)
 	struct call *call = OWNER_OF(mail, struct call, mail);
 	struct conn *conn = conn_of(call->handle);
 
-	if (conn != NULL && takes_calls(conn)) {
+	if (conn != NULL && requester_takes_calls(conn)) {
 		requester_enqueue(rpc_conn_from(conn), call);
 	} else {
 		atomic_fetch_sub(&call->handle.slot->backlog, 1);

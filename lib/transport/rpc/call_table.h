@@ -4,7 +4,8 @@
 
 /*
  * The calls in flight on one connection. The low bits of an XID are its place, so a reply finds its
- * call without a search; XIDs whose place is taken are skipped.
+ * call without a search; XIDs whose place is taken are skipped. XIDs that others chose cannot be,
+ * so a table of those is an ordinary hash table.
  */
 
 #include <rpcdp/rpc_client.h>
@@ -39,7 +40,14 @@ struct call_table {
 	struct call_entry *entries;
 	uint32_t capacity, count, next_xid;
 	struct buffer *memory;
+	/* The second is how far any such entry is from its first choice of place. */
+	bool has_foreign_xids;
+	uint32_t longest_probe;
 };
+
+/* These two serve either kind of table. The first needs one that is below its limit. */
+struct call_entry *call_table_insert(struct call_table *table, const struct call_entry *entry);
+struct call_entry *call_table_search(const struct call_table *table, uint32_t xid);
 
 bool call_table_grow(struct call_table *table, struct pool *pool);
 /* Only an empty table. */

@@ -118,13 +118,31 @@ void request_send_to_service(struct rpcdp_request *request, rpcdp_handler_fn *ha
 	}
 }
 
+static struct oncrpc_rejection read_header(struct rpcdp_request *request, struct rpcdp_xdr *message,
+					   struct oncrpc_call *call,
+					   struct rpcdp_procedure *procedure)
+{
+	struct rpc_conn *rpc = request->rpc;
+	struct rpcdp_xdr whole = *message;
+	struct oncrpc_rejection rejection = oncrpc_parse_call(message, call);
+
+	if (rpc_carries_whole(rpc) && rejection.status != RPCDP_GARBAGE_ARGS) {
+		*message = whole;
+		*procedure = rpc_endpoint_of(rpc)->whole;
+		return because(RPCDP_OK, 0);
+	}
+	if (rejection.status == RPCDP_OK)
+		rejection = take_credential(request, call);
+	return rejection.status == RPCDP_OK ? find_procedure(rpc, call, procedure) : rejection;
+}
+
 void request_dispatch(struct rpcdp_request *request, struct rpcdp_xdr message,
 		      const uint8_t *pulled)
 {
 	struct rpc_conn *rpc = request->rpc;
 	struct rpcdp_procedure procedure = {0};
 	struct oncrpc_call call = {0};
-	struct oncrpc_rejection rejection = oncrpc_parse_call(&message, &call);
+	struct oncrpc_rejection rejection = read_header(request, &message, &call, &procedure);
 
 	request->program = call.program;
 	request->procedure = call.procedure;
@@ -134,10 +152,6 @@ void request_dispatch(struct rpcdp_request *request, struct rpcdp_xdr message,
 			request_free(request);
 		return;
 	}
-	if (rejection.status == RPCDP_OK)
-		rejection = take_credential(request, &call);
-	if (rejection.status == RPCDP_OK)
-		rejection = find_procedure(rpc, &call, &procedure);
 	if (rejection.status == RPCDP_OK && pulled != NULL &&
 	    !are_chunks_eligible(&request->chunks, procedure.eligible_argument, message,
 				 (size_t)(message.next - pulled))) {

@@ -19,4 +19,5 @@ sources += files(
     'rpc_conn.c',
     'send.c',
     'status.c',
+    'whole.c',
 )

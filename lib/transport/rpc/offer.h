@@ -9,6 +9,7 @@
 /* The header as it was sent. Its segments follow: [position zero][Reads][Writes][Reply]. */
 struct offer {
 	struct rpcrdma_header header;
+	/* The second is NULL unless the Reply chunk is the library's. */
 	struct buffer *memory, *reply;
 	/* The whole call, if it has more pieces than a header can list. */
 	struct buffer *flat;

@@ -5,7 +5,6 @@
 #include "transport/rpc/receive.h"
 
 #define RPC_TYPE_OFFSET 4
-#define RPC_MESSAGE_MIN 8
 
 static void take_faulty(struct rpc_conn *rpc, const struct rpcrdma_header *header,
 			enum rpcrdma_fault fault)
@@ -30,7 +29,7 @@ static bool is_reply(const struct rpc_conn *rpc, const struct rpcrdma_header *he
 {
 	if (header->procedure == RDMA_ERROR)
 		return true;
-	if (header->procedure == RDMA_NOMSG || message.left < RPC_MESSAGE_MIN)
+	if (header->procedure == RDMA_NOMSG || message.left < ONCRPC_PREFIX_SIZE)
 		return rpc->conn.dialled;
 	return get_be32(message.next + RPC_TYPE_OFFSET) == ONCRPC_REPLY;
 }
@@ -44,7 +43,7 @@ static __rte_noinline void take_any(struct rpc_conn *rpc, const struct qp_event 
 
 	if (rpc->header_size != 0) {
 		fault = rpcrdma_parse(&message, &header, (uint32_t)rpc_settings(rpc)->max_segments);
-	} else if (message.left >= RPC_MESSAGE_MIN) {
+	} else if (message.left >= ONCRPC_PREFIX_SIZE) {
 		header.xid = get_be32(message.next);
 		header.credits = UINT32_MAX;
 	} else {
@@ -142,7 +141,7 @@ static void choose_service_worker(struct rpc_conn *rpc)
 void rpc_receive(struct conn *conn, const struct qp_event *events, unsigned int count)
 {
 	struct rpc_conn *rpc = rpc_conn_from(conn);
-	bool has_headers = rpc->header_size != 0;
+	bool may_be_plain = rpc->header_size != 0 && !rpc->requester.table.has_foreign_xids;
 	unsigned int messages = count;
 
 	if (rpc_endpoint_of(rpc)->service_workers)
@@ -151,7 +150,8 @@ void rpc_receive(struct conn *conn, const struct qp_event *events, unsigned int 
 		if (unlikely(event->data == NULL)) {
 			messages--;
 			event->work->completed(event->work);
-		} else if (unlikely(!has_headers || !take_plain(rpc, event->data, event->length))) {
+		} else if (unlikely(!may_be_plain ||
+				    !take_plain(rpc, event->data, event->length))) {
 			take_any(rpc, event);
 		}
 	}

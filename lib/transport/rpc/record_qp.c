@@ -230,12 +230,25 @@ static int poll_records(struct qp *qp, struct qp_event *events)
 	if (records->soft.waiting > 0 || records->stream.unsent != NULL)
 		flush(qp);
 	count = soft_qp_reap(&records->soft, events, qp->burst / 2);
-	if (!qp->receive_paused && !records->waiter.waiting)
+	/* A call's reply must not be seen before the completion of its Send. */
+	if (!qp->receive_paused && !records->waiter.waiting &&
+	    STAILQ_EMPTY(&records->soft.completed))
 		count += receive(records, events + count, qp->burst - count);
 	if (count > 0)
 		return (int)count;
 	stream_release_received(&records->stream);
 	return qp->error.code;
+}
+
+static struct buffer *detach(struct qp *qp, const uint8_t *message)
+{
+	struct record_qp *records = record_of(qp);
+	struct buffer *record = records->record;
+
+	if (!records->lent || record == NULL || record->data != message)
+		return NULL;
+	records->record = NULL;
+	return record;
 }
 
 static bool arm(struct qp *qp)
@@ -279,6 +292,7 @@ static const struct qp_ops record_ops = {
 	.post = soft_qp_post,
 	.flush = flush,
 	.poll = poll_records,
+	.detach = detach,
 	.arm = arm,
 	.trim = trim,
 	.shutdown = shut_down,
@@ -307,8 +321,11 @@ struct qp *record_qp_create(int fd, const char *peer_name, uint32_t record_max)
 static int begin(struct handshake *handshake, struct qp **qp, struct rpcdp_error *error)
 {
 	struct qp_setup *setup = handshake->setup;
-	if (!handshake->dialled && setup->admit != NULL && !setup->admit(setup, NULL, 0))
-		return error_set(error, -ECONNREFUSED, "max_connections is reached");
+	const char *refusal =
+		handshake->dialled ? NULL : setup_refusal(setup, handshake->peer_name, NULL, 0);
+
+	if (refusal != NULL)
+		return error_set(error, -ECONNREFUSED, "refused: %s", refusal);
 	*qp = record_qp_create(handshake->fd, handshake->peer_name, setup->receive_size);
 	return *qp != NULL ? 0 : error_set_system(error, -ENOMEM, "cannot make a connection");
 }

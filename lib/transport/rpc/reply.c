@@ -4,6 +4,7 @@
 
 #include "core/pipe.h"
 #include "transport/rpc/send.h"
+#include "transport/rpc/whole.h"
 
 void responder_send_error(struct rpc_conn *rpc, uint32_t xid, uint32_t version,
 			  enum rpcrdma_error error)
@@ -177,11 +178,13 @@ static size_t bytes_to_copy(const struct rpcdp_request *request, const struct rp
 	return total;
 }
 
-static int capture_answer(struct rpcdp_request *request, const struct rpcdp_part *parts,
-			  unsigned int count, const struct parts_size *size, bool lent)
+/* @header is ONCRPC_SUCCESS_SIZE, or 0 if the parts have their own. */
+static int capture_answer(struct rpcdp_request *request, uint32_t header,
+			  const struct rpcdp_part *parts, unsigned int count,
+			  const struct parts_size *size, bool lent)
 {
 	struct answer *answer = &request->answer;
-	size_t bytes = body_size(ONCRPC_SUCCESS_SIZE, size);
+	size_t bytes = body_size(header, size);
 	size_t copied = lent ? 0 : bytes_to_copy(request, parts, count);
 	uint8_t *memory = request->small_answer;
 
@@ -194,8 +197,9 @@ static int capture_answer(struct rpcdp_request *request, const struct rpcdp_part
 		answer->memory->owner = request;
 		memory = answer->memory->data;
 	}
-	body_capture(&answer->body, memory, ONCRPC_SUCCESS_SIZE, parts, count, size);
-	oncrpc_put_success(answer->body.stream, request->xid);
+	body_capture(&answer->body, memory, header, parts, count, size);
+	if (header != 0)
+		oncrpc_put_success(answer->body.stream, request->xid);
 	memory += bytes;
 	for (uint32_t i = 0; copied > 0 && i < answer->body.piece_count; i++) {
 		struct piece *piece = &answer->body.pieces[i];
@@ -239,21 +243,33 @@ static int send_parts(struct rpcdp_request *request, const struct rpcdp_part *pa
 	return 0;
 }
 
-static __rte_noinline int reply_in_general(struct rpcdp_request *request,
-					   const struct rpcdp_part *parts, unsigned int count,
-					   bool lent, rpcdp_task_fn *released, void *context)
+static int answer_held(struct rpcdp_request *request, uint32_t header,
+		       const struct rpcdp_part *parts, unsigned int count, bool lent,
+		       rpcdp_task_fn *released, void *context)
 {
 	struct parts_size size;
 	int result = measure(request, parts, count, &size);
 
 	request_settle(request);
-	if (request->held) {
-		request->answer.released = released;
-		request->answer.released_context = context;
-		request->answer.failure =
-			result < 0 ? result : capture_answer(request, parts, count, &size, lent);
-		return submit_answer(request);
-	}
+	request->answer.released = released;
+	request->answer.released_context = context;
+	request->answer.failure =
+		result < 0 ? result : capture_answer(request, header, parts, count, &size, lent);
+	return submit_answer(request);
+}
+
+static __rte_noinline int reply_in_general(struct rpcdp_request *request,
+					   const struct rpcdp_part *parts, unsigned int count,
+					   bool lent, rpcdp_task_fn *released, void *context)
+{
+	struct parts_size size;
+	int result;
+
+	if (request->held)
+		return answer_held(request, ONCRPC_SUCCESS_SIZE, parts, count, lent, released,
+				   context);
+	result = measure(request, parts, count, &size);
+	request_settle(request);
 	RPC_COUNT(request->rpc, replies_sent, 1);
 	if (result == 0)
 		result = send_parts(request, parts, count, &size);
@@ -314,5 +330,27 @@ int rpcdp_reply_lent(struct rpcdp_request *request, const struct rpcdp_part *par
 		return reply_in_general(request, parts, count, true, released, context);
 	if (released != NULL)
 		released(context);
+	return 0;
+}
+
+int whole_reply(struct rpcdp_request *request, const struct rpcdp_part *parts, unsigned int count,
+		bool lent, rpcdp_task_fn *released, void *context)
+{
+	struct rpc_conn *rpc = request->rpc;
+	uint64_t length = parts_plain_length(parts, count);
+
+	if (offers_chunks(request) || !can_be_answered(request) ||
+	    !rpc_has_lane_for(rpc, rpc->header_size + length, FULL))
+		return answer_held(request, 0, parts, count, lent, released, context);
+	RPC_COUNT(rpc, replies_sent, 1);
+	request_settle(request);
+	parts_put_plain(rpc_put_plain_header(
+				rpc,
+				qp_lane_take(rpc->conn.qp, rpc->header_size + (uint32_t)length),
+				request->xid, rpc->responder.grant.value),
+			parts, count, false);
+	request->answer.released = released;
+	request->answer.released_context = context;
+	request_free(request);
 	return 0;
 }

@@ -126,6 +126,11 @@ static inline void request_run(struct rpcdp_request *request, rpcdp_handler_fn *
 		rpcdp_reject(request, RPCDP_SYSTEM_ERR);
 }
 
+static inline uint32_t request_write_chunks(const struct rpcdp_request *request)
+{
+	return request->held ? request->chunks.write_chunks : 0;
+}
+
 static inline void request_settle(struct rpcdp_request *request)
 {
 	if (request->settled != NULL)

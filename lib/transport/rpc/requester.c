@@ -121,7 +121,7 @@ static enum rpcdp_status launch(struct rpc_conn *rpc, struct call *call)
 	if (table->count >= call_table_limit(table) && !call_table_grow(table, rpc_pool(rpc)))
 		return RPCDP_NO_MEMORY;
 	/* Repeated calls go first, into the table that they left, so their places are free. */
-	if (!call->sent_before)
+	if (!call->sent_before && !table->has_foreign_xids)
 		call->entry.xid = call_table_new_xid(table);
 	status = call_send(rpc, call);
 	if (status != RPCDP_OK) {
@@ -130,10 +130,8 @@ static enum rpcdp_status launch(struct rpc_conn *rpc, struct call *call)
 	}
 	RPC_COUNT(rpc, calls_sent, 1);
 	RPC_COUNT(rpc, calls_repeated, call->sent_before);
-	entry = call_table_place(table, call->entry.xid);
-	*entry = call->entry;
-	table->count++;
-	if (call->repeatable || call->offer != NULL || call->cost != 0)
+	entry = call_table_insert(table, &call->entry);
+	if (call->repeatable || call->offer != NULL || call->cost != 0 || call->is_being_sent)
 		entry->call = call;
 	else
 		call_free(call);
@@ -220,6 +218,7 @@ void requester_init(struct rpc_conn *rpc)
 	requester->default_timeout = rpc_settings(rpc)->call_timeout;
 	/* A server's duplicate request cache must not take a new client for an old one. */
 	requester->table.next_xid = arc4random();
+	requester->table.has_foreign_xids = rpc_carries_whole(rpc);
 	deadlines_init(requester);
 	reset_window(rpc);
 }

@@ -21,6 +21,8 @@ struct rpc_endpoint {
 	const struct rpcdp_program *programs;
 	unsigned int program_count;
 	bool service_workers;
+	/* If it has a handler, that gets every call from its XID on: see whole.h. */
+	struct rpcdp_procedure whole;
 };
 
 struct rpc_conn {
@@ -52,6 +54,18 @@ static inline struct rpc_conn *rpc_conn_from(const struct conn *conn)
 static inline const struct rpc_endpoint *rpc_endpoint_of(const struct rpc_conn *rpc)
 {
 	return (const struct rpc_endpoint *)rpc->conn.endpoint;
+}
+
+static inline bool rpc_carries_whole(const struct rpc_conn *rpc)
+{
+	return rpc_endpoint_of(rpc)->whole.handler != NULL;
+}
+
+static inline bool whole_needs_reply_chunk(const struct rpc_conn *rpc,
+					   const struct rpcdp_sink *reply)
+{
+	return reply != NULL && rpc->header_size != 0 &&
+	       reply->size > rpc->conn.inline_receive - RPCRDMA_HEADER_MIN;
 }
 
 static inline const struct settings *rpc_settings(const struct rpc_conn *rpc)

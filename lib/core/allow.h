@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef RPCDP_CORE_ALLOW_H
+#define RPCDP_CORE_ALLOW_H
+
+/* The networks that a listener admits. */
+
+#include <netinet/in.h>
+
+#include "core/util.h"
+
+/* An IPv4 one is held as its mapping into IPv6. */
+struct network {
+	struct in6_addr start;
+	unsigned int prefix_length;
+};
+
+/* Zeroed, it admits all. */
+struct allow_list {
+	struct network *networks;
+	unsigned int count;
+};
+
+/* "192.0.2.0/24", "2001:db8::/32", or one address. -EINVAL. */
+int network_parse(const char *text, struct network *network, struct rpcdp_error *error);
+
+/* @texts is NULL, or ends with NULL. Free `networks` whatever the result. */
+int allow_list_parse(struct allow_list *list, const char *const *texts, struct rpcdp_error *error);
+
+/* @peer is as tcp_name_socket() writes it. */
+bool allow_list_admits(const struct allow_list *list, const char *peer);
+
+#endif
