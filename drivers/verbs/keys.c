@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "verbs/keys.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "verbs/card_qp.h"
@@ -147,7 +148,10 @@ static int register_memory(struct card_qp *card, struct key *key)
 	}
 	if (key->access & IBV_ACCESS_REMOTE_WRITE)
 		access |= IBV_ACCESS_LOCAL_WRITE;
-	key->mr = memlock_register(card->pd, key->start, key->length, access, key->use);
+	key->mr = key->use == LOCK_BRIEF
+			  ? memlock_register_briefly(card->pd, key->start, key->length, access,
+						     card->keys.message_bytes)
+			  : memlock_register(card->pd, key->start, key->length, access, key->use);
 	return key->mr != NULL ? 0 : -errno;
 }
 
@@ -164,14 +168,41 @@ static int register_stand_in(struct card_qp *card, struct key *key)
 	return register_memory(card, key);
 }
 
+/*
+ * A device gives a destroyed key's index out again, while a call that timed out still holds the
+ * handle. Its peer's late Write must not find another call's memory under it.
+ */
+static int choose_handle(struct card_qp *card, struct key *key)
+{
+	key->handle = key->window != NULL ? ibv_inc_rkey(key->window->rkey) : key->mr->rkey;
+	for (unsigned int tries = 0; find(&card->keys, key->handle) != NULL; tries++) {
+		struct ibv_mr *taken = key->mr;
+		int result;
+
+		if (tries > UINT8_MAX)
+			return -ENOSPC;
+		if (key->window != NULL) {
+			key->handle = ibv_inc_rkey(key->handle);
+			continue;
+		}
+		result = register_memory(card, key);
+		memlock_deregister(taken, key->use);
+		if (result < 0)
+			return result;
+		key->handle = key->mr->rkey;
+	}
+	return 0;
+}
+
 static int refuse(struct card_qp *card, int code, uint32_t length)
 {
 	struct rpcdp_error error;
 	char what[64];
 
-	if (memlock_is_worth_waiting(code, length))
-		return -EAGAIN;
-	snprintf(what, sizeof(what), "cannot offer the peer %u bytes", length);
+	if (code == -EAGAIN)
+		return code;
+	snprintf(what, sizeof(what), "cannot offer the peer %" PRIu64 " bytes",
+		 card->keys.message_bytes + length);
 	memlock_explain(&error, code, what);
 	if (!card->keys.shortage_logged)
 		log_line(card->device->cards->control->log, RPCDP_LOG_ERROR, "%s", error.message);
@@ -186,6 +217,8 @@ int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access
 	struct key *key = take_key(card);
 	int result;
 
+	if (!(access & QP_SAME_MESSAGE))
+		card->keys.message_bytes = 0;
 	if (key == NULL)
 		return refuse(card, -errno, length);
 	key->start = start;
@@ -196,19 +229,17 @@ int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access
 	result = register_memory(card, key);
 	if (result == -EFAULT && key->use == LOCK_BRIEF)
 		result = register_stand_in(card, key);
+	if (result == 0)
+		result = choose_handle(card, key);
 	if (result < 0) {
 		key_withdrawn(key);
 		retire(&card->keys, key);
 		return refuse(card, result, length);
 	}
-	if (key->window != NULL) {
-		key->handle = ibv_inc_rkey(key->window->rkey);
-		key->state = KEY_TO_BIND;
+	card->keys.message_bytes += key->use == LOCK_BRIEF ? length : 0;
+	key->state = key->window != NULL ? KEY_TO_BIND : KEY_VALID;
+	if (key->window != NULL)
 		TAILQ_INSERT_TAIL(&card->keys.changes, key, in_queue);
-	} else {
-		key->handle = key->mr->rkey;
-		key->state = KEY_VALID;
-	}
 	LIST_INSERT_HEAD(&card->keys.buckets[bucket_of(key->handle)], key, in_bucket);
 	*made = (struct qp_key){key->handle, (uintptr_t)key->start};
 	return 0;

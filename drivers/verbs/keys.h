@@ -47,6 +47,8 @@ struct keys {
 	/* Spare windows are used oldest first, so that a handle is slow to come round again. */
 	TAILQ_HEAD(, key) changes, spare;
 	LIST_HEAD(, key) buckets[KEY_BUCKETS];
+	/* What the keys of the latest message have registered for themselves. */
+	uint64_t message_bytes;
 	bool shortage_logged;
 };
 

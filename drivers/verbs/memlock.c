@@ -9,7 +9,7 @@
 
 #include "core/error.h"
 
-static _Atomic uint64_t used[LOCK_USES];
+static _Atomic uint64_t used[LOCK_USES], releases;
 
 static bool is_exempt(void)
 {
@@ -46,6 +46,7 @@ void memlock_deregister(struct ibv_mr *mr, enum lock_use use)
 	size_t length = mr->length;
 
 	ibv_dereg_mr(mr);
+	atomic_fetch_add(&releases, 1);
 	atomic_fetch_sub(&used[use], length);
 }
 
@@ -54,9 +55,17 @@ uint64_t memlock_used(enum lock_use use)
 	return atomic_load(&used[use]);
 }
 
-bool memlock_is_worth_waiting(int code, size_t length)
+struct ibv_mr *memlock_register_briefly(struct ibv_pd *pd, const void *start, size_t length,
+					unsigned int access, uint64_t held)
 {
-	return code == -ENOMEM && memlock_used(LOCK_BRIEF) > 0 && length < memlock_limit();
+	uint64_t releases_before = atomic_load(&releases);
+	struct ibv_mr *mr = memlock_register(pd, start, length, access, LOCK_BRIEF);
+
+	/* What stood in the way is either still there, or has been counted as released. */
+	if (mr == NULL && errno == ENOMEM && held + length < memlock_limit() &&
+	    (memlock_used(LOCK_BRIEF) > held || atomic_load(&releases) != releases_before))
+		errno = EAGAIN;
+	return mr;
 }
 
 int memlock_explain(struct rpcdp_error *error, int code, const char *what)

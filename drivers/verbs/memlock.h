@@ -35,8 +35,12 @@ void memlock_deregister(struct ibv_mr *mr, enum lock_use use);
 
 uint64_t memlock_used(enum lock_use use);
 
-/* Whether @length bytes, refused with @code, may fit once other transfers have ended. */
-bool memlock_is_worth_waiting(int code, size_t length);
+/*
+ * memlock_register() for LOCK_BRIEF. Its errno is EAGAIN if the range may fit once other transfers
+ * have ended. The caller has @held bytes of such registrations that cannot end before this one.
+ */
+struct ibv_mr *memlock_register_briefly(struct ibv_pd *pd, const void *start, size_t length,
+					unsigned int access, uint64_t held);
 
 /* As error_set_system(), but names the limit and its remedy where that may be the cause. */
 int memlock_explain(struct rpcdp_error *error, int code, const char *what);

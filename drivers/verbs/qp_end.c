@@ -161,6 +161,8 @@ static void leave_worker(struct card_qp *card)
 	/* Before the queues, which a bound window holds on to. */
 	keys_fini(card);
 	if (!drained) {
+		/* A provider purges what it finds, and the hub would miss those receives. */
+		hub_catch_up(card->hub);
 		ibv_destroy_qp(card->queues);
 		card->queues = NULL;
 	}

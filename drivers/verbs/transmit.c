@@ -124,12 +124,12 @@ static __rte_always_inline void add_open_lane(struct batch *batch)
 	card->qp.lane = card->qp.lane_end = NULL;
 }
 
-static void registration_failed(struct card_qp *card, int code, uint32_t length)
+static void registration_failed(struct card_qp *card, int code)
 {
 	struct loop *loop = card->hub->loop;
 	struct rpcdp_error error;
 
-	if (memlock_is_worth_waiting(code, length))
+	if (code == -EAGAIN)
 		timer_start(&loop->timers, &card->retry_timer, loop_time(loop) + MEMLOCK_RETRY_NS);
 	else
 		card_qp_fail(card,
@@ -154,10 +154,10 @@ static bool find_memory(struct card_qp *card, struct send_request *request, stru
 	if (receipt->is_read && card->device->is_iwarp)
 		access |= IBV_ACCESS_REMOTE_WRITE;
 	if (mr == NULL)
-		mr = receipt->mr = memlock_register(card->pd, request->local, request->length,
-						    access, LOCK_BRIEF);
+		mr = receipt->mr = memlock_register_briefly(card->pd, request->local,
+							    request->length, access, 0);
 	if (mr == NULL) {
-		registration_failed(card, -errno, request->length);
+		registration_failed(card, -errno);
 		return false;
 	}
 	request->lkey = mr->lkey;

@@ -45,6 +45,9 @@ enum qp_access {
 	QP_REMOTE_WRITE = 1 << 1,
 	/* The key outlives any one transfer, so nothing may wait for its end. */
 	QP_LASTING = 1 << 2,
+	/* It is for the same message as the key before it, whose end it therefore cannot wait for.
+	 */
+	QP_SAME_MESSAGE = 1 << 3,
 };
 
 /* What the peer needs to reach exposed memory: its first byte is at `offset` under `handle`. */

@@ -219,6 +219,29 @@ CARD_TEST(windows_are_used_again_oldest_first)
 	rig_destroy(rig);
 }
 
+CARD_TEST(a_handle_is_not_given_out_again_until_it_is_released)
+{
+	struct rig *rig = rig_create(driver, NULL);
+	struct raw *server = raw_listen(rig, ""), *client = raw_dial(rig, "");
+	struct qp_work abandoned = {.opcode = QP_REVOKE};
+	uint64_t *memory = test_alloc(8);
+
+	raw_await_link(client);
+	raw_await_link(server);
+	abandoned.remote = raw_expose(client, memory, 8, QP_REMOTE_WRITE);
+	CHECK(client->qp->ops->revoke(client->qp, &abandoned));
+	for (unsigned int i = 0; i < 300; i++) {
+		struct qp_key key = raw_expose(client, memory, 8, QP_REMOTE_WRITE);
+
+		CHECK(key.handle != abandoned.remote.handle);
+		raw_revoke(client, key);
+		client->qp->ops->release(client->qp, key.handle);
+	}
+	raw_close(client);
+	raw_close(server);
+	rig_destroy(rig);
+}
+
 CARD_TEST(a_key_can_be_withdrawn_while_its_bind_is_under_way)
 {
 	struct rig *rig = rig_create(driver, NULL);

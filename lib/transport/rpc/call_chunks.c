@@ -73,7 +73,8 @@ static bool expose(struct rpc_conn *rpc, struct offer *offer, const void *start,
 {
 	struct qp *qp = rpc->conn.qp;
 	struct qp_key key;
-	int result = qp->ops->expose(qp, (void *)start, length, access, &key);
+	int result = qp->ops->expose(qp, (void *)start, length,
+				     access | (offer->exposed > 0 ? QP_SAME_MESSAGE : 0), &key);
 
 	rpc->requester.must_wait_for_keys = result == -EAGAIN;
 	if (result < 0)

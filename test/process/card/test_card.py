@@ -110,7 +110,8 @@ def test_a_low_memlock_limit_is_named_in_one_line(app, start_gen):
     client = start_gen(app.url, prefix=with_memlock(64)).wait(1)
     assert "64 KiB" in client.stderr and "ulimit -l" in client.stderr
     assert client.stderr.count("\n") == 1
-    client = start_gen(app.url, size="16M", count=2, prefix=with_memlock(8192)).wait(1)
+    # Either of its two chunks would fit.
+    client = start_gen(app.url, size="5M", count=2, prefix=with_memlock(8192)).wait(1)
     assert client.json()["errors_by_cause"] == {"no_memory": 2}
     assert client.stderr.count("ulimit -l") == 1
 
