@@ -19,7 +19,8 @@ const struct driver *const drivers[] = {
 	NULL,
 };
 
-#define BUILD_WITH_RDMA_CORE "install libibverbs-dev and librdmacm-dev, and build again"
+#define BUILD_WITH_RDMA_CORE                                                                       \
+	"install libibverbs-dev and librdmacm-dev, and build with -Dverbs=enabled -Dmlx5=enabled"
 
 const struct missing_driver missing_drivers[] = {
 #ifndef RPCDP_HAS_VERBS

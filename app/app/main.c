@@ -13,12 +13,15 @@
 
 #define DEFAULT_URL "rpc+shm://demo"
 
-static const char *const services[] = {"test", NULL};
+enum service { SERVICE_TEST, SERVICE_GATEWAY };
+static const char *const services[] = {"test", "gateway", NULL};
 
 static const struct cli_option options[] = {
 	{"config", "FILE", "a JSON configuration file, which options override"},
 	{"listen", "URL", "where to listen; may repeat (" DEFAULT_URL ")"},
-	{"service", "NAME", "what the listeners run (test)"},
+	{"service", "NAME", "what the listeners run: test, or gateway for NFS (test)"},
+	{"backend", "URL", "the gateway's NFS server, as in rpc+tcp://192.0.2.1"},
+	{"allow", "CIDR", "a network whose clients may use the gateway; may repeat"},
 	{"service-cpus", "LIST", "run handlers on lcores of their own, on these CPUs (none)"},
 	{"telemetry", "PATH", "the telemetry socket, or off (where rpcdp-ctl looks)"},
 	{"check-config", NULL, "check the file and the options, and stop"},
@@ -29,16 +32,19 @@ static const struct cli_command command = {
 	.name = "rpcdp-app",
 	.synopsis = "[OPTION]...",
 	.summary =
-		"Serves RPC over shared memory, iWARP or TCP. It prints a line that starts with\n"
-		"`ready` once every listener is up, and drains on SIGTERM or SIGINT.",
+		"Serves RPC over shared memory, iWARP, an RDMA card or TCP. It prints a line that\n"
+		"starts with `ready` once every listener is up, and drains on SIGTERM or SIGINT.",
 	.examples = "  rpcdp-app\n"
 		    "  rpcdp-app --listen rpc+iwarp://127.0.0.1:20049 --cpus 2-3\n"
+		    "  rpcdp-app --service gateway --listen rpc+verbs://0.0.0.0 \\\n"
+		    "            --backend rpc+tcp://192.0.2.1 --allow 198.51.100.0/24\n"
 		    "  rpcdp-app --config server.json --check-config",
 	.options = options,
 	.has_runtime = true,
 };
 
 static struct rpcdp_runtime *runtime;
+static const char **listen_urls, **allowed_networks;
 
 static void request_stop(int signal_number)
 {
@@ -46,30 +52,77 @@ static void request_stop(int signal_number)
 	rpcdp_runtime_stop(runtime);
 }
 
-/* The address at @index, from the command line or else from the file; NULL past the last. */
-static const char *listen_url(const struct cli *cli, const struct rpcdp_plan *plan,
-			      unsigned int index)
+/* Each value of an option that repeats, and then NULL. It lasts as long as the process. */
+static const char **values_of(const struct cli *cli, const char *name)
 {
-	const struct rpcdp_plan_listener *planned = rpcdp_plan_listener(plan, index);
-	unsigned int position = 0;
+	unsigned int position = 0, count = 0;
+	const char **values;
 
-	if (cli_has(cli, "listen")) {
-		const char *url = cli_next(cli, "listen", &position);
+	while (cli_next(cli, name, &position) != NULL)
+		count++;
+	values = calloc(count + 1, sizeof(*values));
+	if (values == NULL)
+		cli_exit(EXIT_RUN_FAILED, "out of memory");
+	position = 0;
+	for (unsigned int i = 0; i < count; i++)
+		values[i] = cli_next(cli, name, &position);
+	return values;
+}
 
-		while (index-- > 0)
-			url = cli_next(cli, "listen", &position);
-		return url;
-	}
+static bool is_gateway(const struct rpcdp_plan_listener *listener)
+{
+	return listener->service == services[SERVICE_GATEWAY];
+}
+
+/* The listener at @index: the file's, with what the options override. False past the last. */
+static bool listener_at(const struct cli *cli, const struct rpcdp_plan *plan, unsigned int index,
+			struct rpcdp_plan_listener *listener)
+{
+	const struct rpcdp_plan_listener *planned =
+		cli_has(cli, "listen") ? NULL : rpcdp_plan_listener(plan, index);
+
+	*listener = (struct rpcdp_plan_listener){.url = index == 0 ? DEFAULT_URL : NULL,
+						 .service = services[SERVICE_TEST]};
 	if (planned != NULL)
-		return planned->url;
-	return index == 0 ? DEFAULT_URL : NULL;
+		*listener = *planned;
+	else if (cli_has(cli, "listen"))
+		listener->url = listen_urls[index];
+	if (cli_has(cli, "service"))
+		listener->service = services[cli_choice(cli, "service", services, 0)];
+	if (is_gateway(listener)) {
+		listener->backend = cli_text(cli, "backend", listener->backend);
+		listener->allow = cli_has(cli, "allow") ? allowed_networks : listener->allow;
+	}
+	return listener->url != NULL;
+}
+
+static void check_listeners(const struct cli *cli, const struct rpcdp_plan *plan)
+{
+	struct rpcdp_plan_listener listener;
+	struct rpcdp_error error;
+	bool has_gateway = false;
+
+	for (unsigned int i = 0; listener_at(cli, plan, i, &listener); i++) {
+		const struct rpcdp_gateway gateway = {listener.backend, listener.allow};
+
+		has_gateway |= is_gateway(&listener);
+		if ((is_gateway(&listener) ? rpcdp_gateway_check(listener.url, &gateway, &error)
+					   : rpcdp_address_check(listener.url, &error)) < 0)
+			exit(cli_report(&error));
+		if (!is_gateway(&listener) && (listener.backend != NULL || listener.allow != NULL))
+			cli_exit(EXIT_BAD_USAGE,
+				 "%s: backend and allow need \"service\": \"gateway\"",
+				 listener.url);
+	}
+	if (!has_gateway && (cli_has(cli, "backend") || cli_has(cli, "allow")))
+		cli_exit(EXIT_BAD_USAGE, "--backend and --allow need --service gateway");
 }
 
 static struct rpcdp_plan *make_plan(const struct cli *cli)
 {
 	struct rpcdp_plan *plan = launch_plan(cli);
 	unsigned int position = 0;
-	const char *file = cli_next(cli, "config", &position), *url;
+	const char *file = cli_next(cli, "config", &position);
 	struct rpcdp_error error;
 
 	if (cli_next(cli, "config", &position) != NULL)
@@ -79,10 +132,9 @@ static struct rpcdp_plan *make_plan(const struct cli *cli)
 	if (file != NULL && rpcdp_plan_load(plan, file, services, &error) < 0)
 		exit(cli_report(&error));
 	launch_apply_options(plan, cli);
-	cli_choice(cli, "service", services, 0);
-	for (unsigned int i = 0; (url = listen_url(cli, plan, i)) != NULL; i++)
-		if (rpcdp_address_check(url, &error) < 0)
-			exit(cli_report(&error));
+	listen_urls = values_of(cli, "listen");
+	allowed_networks = values_of(cli, "allow");
+	check_listeners(cli, plan);
 	if (rpcdp_plan_check(plan, &error) < 0)
 		exit(cli_report(&error));
 	return plan;
@@ -90,33 +142,43 @@ static struct rpcdp_plan *make_plan(const struct cli *cli)
 
 static void describe_plan(const struct cli *cli, const struct rpcdp_plan *plan)
 {
-	const char *url;
+	struct rpcdp_plan_listener listener;
 
 	printf("valid: workers %u, service lcores %u, listeners",
 	       rpcdp_plan_worker_count(plan, RPCDP_WORKER_IO),
 	       rpcdp_plan_worker_count(plan, RPCDP_WORKER_SERVICE));
-	for (unsigned int i = 0; (url = listen_url(cli, plan, i)) != NULL; i++)
-		printf(" %s", url);
+	for (unsigned int i = 0; listener_at(cli, plan, i, &listener); i++)
+		printf(" %s", listener.url);
 	printf("\n");
+}
+
+static struct rpcdp_listener *open_listener(const struct rpcdp_plan_listener *wanted,
+					    struct rpcdp_error *error)
+{
+	struct rpcdp *rpcdp = rpcdp_runtime_context(runtime);
+	struct rpcdp_service service = rpcdp_test_service();
+
+	if (is_gateway(wanted))
+		return rpcdp_gateway_listen(rpcdp, wanted->url,
+					    &(struct rpcdp_gateway){wanted->backend, wanted->allow},
+					    error);
+	service.service_workers = rpcdp_runtime_worker_count(runtime, RPCDP_WORKER_SERVICE) > 0;
+	return rpcdp_listen(rpcdp, wanted->url, &service, error);
 }
 
 static enum exit_status open_listeners(const struct cli *cli, const struct rpcdp_plan *plan)
 {
-	struct rpcdp_service service = rpcdp_test_service();
 	enum exit_status status = EXIT_DONE;
+	struct rpcdp_plan_listener wanted;
 	struct rpcdp_error error;
 	char *bound = NULL;
 	size_t length;
 	FILE *list = open_memstream(&bound, &length);
-	const char *url;
 
 	if (list == NULL)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
-	service.service_workers = rpcdp_runtime_worker_count(runtime, RPCDP_WORKER_SERVICE) > 0;
-	for (unsigned int i = 0; status == EXIT_DONE && (url = listen_url(cli, plan, i)) != NULL;
-	     i++) {
-		struct rpcdp_listener *listener =
-			rpcdp_listen(rpcdp_runtime_context(runtime), url, &service, &error);
+	for (unsigned int i = 0; status == EXIT_DONE && listener_at(cli, plan, i, &wanted); i++) {
+		struct rpcdp_listener *listener = open_listener(&wanted, &error);
 
 		if (listener != NULL)
 			fprintf(list, " %s", rpcdp_listener_url(listener));

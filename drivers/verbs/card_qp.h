@@ -51,8 +51,9 @@ struct card_qp {
 	LIST_ENTRY(card_qp) in_hub;
 	bool enlisted, heard_from_peer, probe_wanted, shutdown_wanted, shutdown_passed_on;
 	unsigned int nudges;
-	/* To probe a silent peer; to try for locked memory again; to await the cause of a flush. */
-	struct timer probe_timer, retry_timer, flush_timer;
+	/* To probe a silent peer; to try for locked memory again; to await the cause of a flush;
+	 * and to await completions after a close. */
+	struct timer probe_timer, retry_timer, flush_timer, news_timer;
 
 	struct device *device;
 	struct ibv_pd *pd;

@@ -8,7 +8,6 @@
 #include "verbs/card_qp.h"
 
 #define SOFT_ROCE_VENDOR 0xffffff
-#define ROLL_CALL_NS RPCDP_NS_PER_S
 
 void device_fail(struct device *device, const char *what_happened)
 {
@@ -72,21 +71,19 @@ static void events_ready(struct watch *watch, uint32_t events __rte_unused)
 	device_take_events(OWNER_OF(watch, struct device, watch));
 }
 
-/* Its entry in sysfs, which a successor of the same name does not share; or 0. */
-static ino_t node_of(const struct device *device)
+ino_t device_node(const struct ibv_context *context)
 {
 	struct stat status;
 
-	return stat(device->context->device->dev_path, &status) == 0 ? status.st_ino : 0;
+	return stat(context->device->dev_path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* A device that cannot be taken from its users, such as rxe or siw, waits for them in silence. */
 static void call_the_roll(struct timer *timer)
 {
 	struct device *device = OWNER_OF(timer, struct device, roll_call);
 	struct loop *loop = &device->cards->control->loop;
 
-	if (node_of(device) != device->node)
+	if (device_node(device->context) != device->node)
 		device_fail(device, "was removed");
 	else
 		timer_start(&loop->timers, timer, loop->now + ROLL_CALL_NS);
@@ -125,7 +122,7 @@ static int start(struct device *device)
 	if (device->has_windows && !device->is_iwarp &&
 	    (device->shared_pd = ibv_alloc_pd(device->context)) == NULL)
 		return -errno;
-	device->node = node_of(device);
+	device->node = device_node(device->context);
 	call_the_roll(&device->roll_call);
 	device->watch = (struct watch){events_ready, device->context->async_fd};
 	fcntl(device->watch.fd, F_SETFL, O_NONBLOCK);

@@ -42,6 +42,11 @@ void device_take_events(struct device *device);
 /* Ends every link on it. */
 void device_fail(struct device *device, const char *what_happened);
 
+/* How often a device is looked for. rxe and siw wait in silence for their users when removed. */
+#define ROLL_CALL_NS RPCDP_NS_PER_S
+/* Its entry in sysfs, which a successor of the same name does not share; or 0 if it has none. */
+ino_t device_node(const struct ibv_context *context);
+
 bool device_has_windows(const struct ibv_device_attr *limits);
 
 static inline const char *device_name(const struct device *device)

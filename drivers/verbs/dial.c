@@ -51,6 +51,8 @@ static int explain_unreachable(const struct card_dialler *dialler, int code,
 {
 	if (code == -EMFILE || code == -ENOMEM)
 		return dial_explain(dialler->name, code, error);
+	if (card_check_ports(dialler->attempt.path, error) < 0)
+		return error->code;
 	return error_set(error, -EHOSTUNREACH,
 			 "no RDMA device reaches %s: use the address of the peer's RDMA interface, "
 			 "not loopback; `rpcdp-ctl doctor` lists the ports here",
@@ -148,11 +150,11 @@ static int explain_rejection(const struct card_dialler *dialler, int status,
 {
 	if (status == REJECTED_UNKNOWN_SERVICE || status == -ECONNREFUSED)
 		return dial_explain(dialler->name, -ECONNREFUSED, error);
-	return error_set(
-		error, -ECONNREFUSED,
-		"cannot connect to %s: the peer refused the connection: it may be full, and "
-		"its log may say",
-		dialler->name);
+	return error_set(error, -ECONNREFUSED,
+			 "cannot connect to %s: the peer refused the connection: it may be full or "
+			 "not serve this address, and "
+			 "its log may say",
+			 dialler->name);
 }
 
 static int step(struct card_dialler *dialler, const struct cm_event *event,
@@ -201,7 +203,8 @@ static void time_out(struct timer *timer)
 	struct card_dialler *dialler = OWNER_OF(timer, struct card_dialler, attempt.deadline);
 	struct rpcdp_error error;
 
-	dial_explain(dialler->name, -ETIMEDOUT, &error);
+	if (card_check_ports(dialler->attempt.path, &error) == 0)
+		dial_explain(dialler->name, -ETIMEDOUT, &error);
 	fail(dialler, &error);
 }
 

@@ -170,27 +170,33 @@ static unsigned int diagnose_devices(const struct data_path *path,
 	return usable;
 }
 
-static void say_nothing(const struct rpcdp_finding *finding __rte_unused,
-			void *context __rte_unused)
+static void keep_first_trouble(const struct rpcdp_finding *finding, void *context)
 {
+	struct rpcdp_error *error = context;
+
+	if (finding->health == RPCDP_UNUSABLE && error->code == 0)
+		error_set(error, -ENETDOWN, "%s: %s", finding->subject, finding->text);
+}
+
+int card_check_ports(const struct data_path *path, struct rpcdp_error *error)
+{
+	struct rpcdp_error trouble = {0};
+
+	if (diagnose_devices(path, &(struct diagnosis){keep_first_trouble, &trouble}) > 0 ||
+	    trouble.code == 0)
+		return 0;
+	return error_set(error, trouble.code, "%s", trouble.message);
 }
 
 void card_diagnose(const struct data_path *path, const struct diagnosis *diagnosis)
 {
 	struct rpcdp_error error;
-	unsigned int ports;
 
-	if (card_check_host(path, &error) < 0 || check_channel(&error) < 0) {
+	if (card_check_host(path, &error) < 0 || check_channel(&error) < 0 ||
+	    card_check_ports(path, &error) < 0)
 		diagnosis_add(diagnosis, path->name, RPCDP_UNUSABLE, "%s", error.message);
-		return;
-	}
-	ports = diagnose_devices(path, &(struct diagnosis){.report = say_nothing});
-	if (ports == 0)
-		diagnosis_add(diagnosis, path->name, RPCDP_UNUSABLE,
-			      "none of its ports is usable: each has a line that says why");
 	else
-		diagnosis_add(diagnosis, path->name, RPCDP_HEALTHY, "can run, on %u port%s", ports,
-			      ports > 1 ? "s" : "");
+		diagnosis_add(diagnosis, path->name, RPCDP_HEALTHY, "can run");
 }
 
 void card_diagnose_ports(const struct diagnosis *diagnosis)

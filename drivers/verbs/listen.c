@@ -8,7 +8,6 @@
 #include "verbs/verbs.h"
 
 #define BACKLOG 1024
-#define LISTEN_AGAIN_NS (500 * RPCDP_NS_PER_MS)
 
 struct card_listener {
 	const struct data_path *path;
@@ -18,7 +17,9 @@ struct card_listener {
 	/* NULL while its device is away. */
 	struct rdma_cm_id *id;
 	struct sockaddr_storage bound;
-	struct timer listen_again;
+	/* Of the device that `bound` is on; 0 for a wildcard address. */
+	ino_t node;
+	struct timer roll_call;
 	LIST_HEAD(, arrival) arrivals;
 };
 
@@ -161,21 +162,29 @@ static void say(const struct card_listener *listener, const char *what)
 	log_line(listener->setup->control->log, RPCDP_LOG_WARNING, "%s: %s", address, what);
 }
 
-static void listen_later(struct card_listener *listener)
+static void lose_device(struct card_listener *listener)
 {
-	struct loop *loop = &listener->setup->control->loop;
-
-	timer_start(&loop->timers, &listener->listen_again, loop->now + LISTEN_AGAIN_NS);
+	say(listener, "its RDMA device is gone; it will listen again when one has the address");
+	close_id(listener);
 }
 
-static void listen_again(struct timer *timer)
+static void call_the_roll(struct timer *timer)
 {
-	struct card_listener *listener = OWNER_OF(timer, struct card_listener, listen_again);
+	struct card_listener *listener = OWNER_OF(timer, struct card_listener, roll_call);
+	struct loop *loop = &listener->setup->control->loop;
 
-	if (listen_at(listener, (struct sockaddr *)&listener->bound) == 0)
-		say(listener, "listening again");
-	else
-		listen_later(listener);
+	timer_start(&loop->timers, timer, loop->now + ROLL_CALL_NS);
+	if (listener->id != NULL) {
+		if (device_node(listener->id->verbs) != listener->node)
+			lose_device(listener);
+	} else if (listen_at(listener, (struct sockaddr *)&listener->bound) == 0) {
+		listener->node = device_node(listener->id->verbs);
+		/* The connection manager still offers a device that is waiting to go. */
+		if (listener->node == 0)
+			close_id(listener);
+		else
+			say(listener, "listening again");
+	}
 }
 
 static void handle(struct cm_handler *handler, const struct cm_event *event)
@@ -186,10 +195,7 @@ static void handle(struct cm_handler *handler, const struct cm_event *event)
 		take_request(listener, event);
 	} else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL ||
 		   event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
-		say(listener,
-		    "its RDMA device is gone; it will listen again when one has the address");
-		close_id(listener);
-		listen_later(listener);
+		lose_device(listener);
 	}
 }
 
@@ -204,11 +210,36 @@ static void cancel(struct qp_setup *setup)
 		next = LIST_NEXT(arrival, in_listener);
 		forget(arrival);
 	}
-	timer_stop(&setup->control->loop.timers, &listener->listen_again);
+	timer_stop(&setup->control->loop.timers, &listener->roll_call);
 	close_id(listener);
 	cards_drop(listener->cards);
 	free(listener);
 	setup->driver_state = NULL;
+}
+
+static bool is_loopback(const struct addrinfo *place)
+{
+	const struct sockaddr_in *v4 = (const void *)place->ai_addr;
+	const struct sockaddr_in6 *v6 = (const void *)place->ai_addr;
+
+	return place->ai_family == AF_INET ? ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+					   : IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+static int listen_at_new(struct card_listener *listener, const struct addrinfo *place)
+{
+	struct sockaddr_in6 any_port = {0};
+	int result = listen_at(listener, place->ai_addr);
+
+	if (result != -EADDRNOTAVAIL)
+		return result;
+	/* That is also the answer when a wildcard listener and another want one port. */
+	memcpy(&any_port, place->ai_addr, place->ai_addrlen);
+	any_port.sin6_port = 0;
+	if (listen_at(listener, (struct sockaddr *)&any_port) < 0)
+		return result;
+	close_id(listener);
+	return -EADDRINUSE;
 }
 
 static int start_listening(struct card_listener *listener, struct rpcdp_error *error)
@@ -216,6 +247,7 @@ static int start_listening(struct card_listener *listener, struct rpcdp_error *e
 	const struct data_path *path = listener->path;
 	struct address *address = listener->setup->address;
 	const struct ibv_context *device;
+	struct rpcdp_error ports;
 	struct addrinfo *found;
 	int result = tcp_resolve(address, AI_PASSIVE, &found, error);
 
@@ -237,6 +269,12 @@ static int start_listening(struct card_listener *listener, struct rpcdp_error *e
 	device = listener->id->verbs;
 	if (device != NULL && card_check_device(path, device->device, error) < 0)
 		return -ENODEV;
+	if (card_check_ports(path, &ports) < 0)
+		say(listener, ports.message);
+	if (device != NULL) {
+		listener->node = device_node(device);
+		call_the_roll(&listener->roll_call);
+	}
 	listener->bound = listener->id->route.addr.src_storage;
 	address->port = ntohs(rdma_get_src_port(listener->id));
 	address->has_port = true;
@@ -260,7 +298,7 @@ int card_listen(const struct data_path *path, struct qp_setup *setup, struct rpc
 		return error_set_system(error, -ENOMEM, "cannot listen");
 	}
 	*listener = (struct card_listener){path, setup, cards, .handler = {handle},
-					   .listen_again.fire = listen_again};
+					   .roll_call.fire = call_the_roll};
 	setup->driver_state = listener;
 	setup->cancel = cancel;
 	result = start_listening(listener, error);

@@ -9,6 +9,7 @@
 
 /* A flush says only that the link has ended. The connection manager or an event may say why. */
 #define CAUSE_WAIT_NS (500 * RPCDP_NS_PER_MS)
+#define LAST_ACK_WAIT_NS (50 * RPCDP_NS_PER_MS)
 /* How long a close blocks for the last Sends of a shutdown, and then for the flush. */
 #define DELIVERY_WAIT_NS (20 * RPCDP_NS_PER_MS)
 #define DRAIN_WAIT_NS (200 * RPCDP_NS_PER_MS)
@@ -25,6 +26,14 @@ bool card_qp_stop(struct card_qp *card, int code, const char *cause)
 	card_qp_fail(card, code, cause);
 	return ibv_modify_qp(card->queues, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
 			     IBV_QP_STATE) == 0;
+}
+
+static void take_news(struct timer *timer)
+{
+	struct card_qp *card = OWNER_OF(timer, struct card_qp, news_timer);
+
+	hub_catch_up(card->hub);
+	card_qp_fail(card, card->news.code, card->news.message);
 }
 
 static void deliver_news(struct mail *mail)
@@ -178,6 +187,7 @@ static void leave_worker(struct card_qp *card)
 	timer_stop(timers, &card->probe_timer);
 	timer_stop(timers, &card->retry_timer);
 	timer_stop(timers, &card->flush_timer);
+	timer_stop(timers, &card->news_timer);
 }
 
 static void destroy_on_control(struct mail *mail)

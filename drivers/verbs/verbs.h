@@ -24,6 +24,8 @@ int card_join(struct qp_setup *setup, const struct qp_identity *peer, struct rpc
 void card_before_eal(void);
 /* Whether this host has a device for @path, and this process may use it. */
 int card_check_host(const struct data_path *path, struct rpcdp_error *error);
+/* Slower: fails, with the first port's trouble, if none is usable. */
+int card_check_ports(const struct data_path *path, struct rpcdp_error *error);
 int card_check_device(const struct data_path *path, struct ibv_device *device,
 		      struct rpcdp_error *error);
 void card_diagnose(const struct data_path *path, const struct diagnosis *diagnosis);

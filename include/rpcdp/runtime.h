@@ -20,6 +20,9 @@ struct rpcdp_plan_listener {
 	const char *url;
 	/** One of the names given to rpcdp_plan_load(). */
 	const char *service;
+	/** For a gateway, as in <rpcdp/gateway.h>. Each is NULL if the file does not give it. */
+	const char *backend;
+	const char *const *allow;
 };
 
 /** One unpinned worker and default settings; NULL without memory. One thread at a time uses it. */

@@ -23,8 +23,15 @@ struct rpcdp_plan *rpcdp_plan_create(void)
 
 void plan_listeners_free(struct plan_listeners *listeners)
 {
-	for (unsigned int i = 0; i < listeners->count; i++)
-		free((char *)listeners->items[i].url);
+	for (unsigned int i = 0; i < listeners->count; i++) {
+		const struct rpcdp_plan_listener *listener = &listeners->items[i];
+
+		for (unsigned int j = 0; listener->allow != NULL && listener->allow[j] != NULL; j++)
+			free((char *)listener->allow[j]);
+		free((void *)listener->allow);
+		free((char *)listener->backend);
+		free((char *)listener->url);
+	}
 	free(listeners->items);
 }
 

@@ -9,6 +9,7 @@
 #include <rpcdp/conn.h>
 #include <rpcdp/text.h>
 
+#include "core/allow.h"
 #include "core/error.h"
 #include "runtime/plan.h"
 
@@ -81,10 +82,50 @@ static int take_service(const json_t *name, const char *const *services, const c
 			 text, *service);
 }
 
+static int take_backend(const json_t *value, struct rpcdp_plan_listener *listener,
+			struct rpcdp_error *error)
+{
+	if (value == NULL)
+		return 0;
+	if (!json_is_string(value))
+		return error_set(error, -EINVAL,
+				 "backend: give an address like \"rpc+tcp://192.0.2.1\"");
+	listener->backend = strdup(json_string_value(value));
+	return listener->backend != NULL ? rpcdp_address_check(listener->backend, error)
+					 : error_set_system(error, -ENOMEM, "backend");
+}
+
+/* One network, or a list of them. */
+static int take_allow(const json_t *value, struct rpcdp_plan_listener *listener,
+		      struct rpcdp_error *error)
+{
+	size_t count = json_is_array(value) ? json_array_size(value) : 1;
+	struct network network;
+	const char **texts;
+
+	if (value == NULL)
+		return 0;
+	listener->allow = texts = calloc(count + 1, sizeof(*texts));
+	for (size_t i = 0; texts != NULL && i < count; i++) {
+		const char *text =
+			json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
+
+		if (text == NULL)
+			return error_set(error, -EINVAL,
+					 "allow: give a list like [\"192.0.2.0/24\"]");
+		if (network_parse(text, &network, error) < 0)
+			return -EINVAL;
+		texts[i] = strdup(text);
+		if (texts[i] == NULL)
+			texts = NULL;
+	}
+	return texts != NULL ? 0 : error_set_system(error, -ENOMEM, "allow");
+}
+
 static int take_listener(json_t *item, const char *const *services,
 			 struct rpcdp_plan_listener *listener, struct rpcdp_error *error)
 {
-	static const char *const keys[] = {"url", "service", "options", NULL};
+	static const char *const keys[] = {"url", "service", "options", "backend", "allow", NULL};
 	const char *url = json_string_value(json_object_get(item, "url")), *key;
 	json_t *options = json_object_get(item, "options"), *value;
 	const char *settings[SETTINGS_COUNT + 1];
@@ -107,6 +148,9 @@ static int take_listener(json_t *item, const char *const *services,
 		return error_set(error, -EINVAL, "options: give an object like {\"credits\": 64}");
 	if (take_service(json_object_get(item, "service"), services, &listener->service, error) < 0)
 		return -EINVAL;
+	if ((result = take_backend(json_object_get(item, "backend"), listener, error)) < 0 ||
+	    (result = take_allow(json_object_get(item, "allow"), listener, error)) < 0)
+		return result;
 	out = open_memstream(&whole, &length);
 	if (out == NULL)
 		return error_set_system(error, -ENOMEM, "cannot keep the address");

@@ -136,6 +136,10 @@ def test_addresses_of_no_use_are_explained(app, build, processes, start_gen):
     assert "no RDMA device reaches" in start_gen("rpc+verbs://127.0.0.1").wait(1).stderr
     assert "use verbs" in start_gen(CARD.replace("verbs", "mlx5")).wait(1).stderr
     assert "is in use" in processes.run(build.app, "--listen", app.url, status=1).stderr
+    port = app.url.rsplit(":")[-1]
+    for host, complaint in ("0.0.0.0", "is in use"), ("localhost", "no RDMA device has"):
+        assert complaint in processes.run(build.app, "--listen", f"rpc+verbs://{host}:{port}",
+                                          status=1).stderr
 
 
 @in_a_guest
@@ -178,6 +182,7 @@ def test_deleting_the_device_ends_every_operation(app, processes, start_gen):
     assert_every_operation_ended(client)
     assert_holds_nothing(app, descriptors)
     assert "card0 was removed" in client.stderr + app.stderr
+    app.wait_for_output("its RDMA device is gone", "stderr")
     app.stop()
     deletion.wait()
     assert "this host has no RDMA device" in start_gen(app.url).wait(1).stderr
