@@ -254,7 +254,8 @@ static int start_listening(struct card_listener *listener, struct rpcdp_error *e
 	if (result < 0)
 		return result;
 	for (const struct addrinfo *place = found; place != NULL; place = place->ai_next) {
-		result = listen_at(listener, place->ai_addr);
+		/* The connection manager would take it for a wildcard, and so serve the network. */
+		result = is_loopback(place) ? -ENODEV : listen_at_new(listener, place);
 		if (result == 0 || result == -EADDRINUSE)
 			break;
 	}

@@ -43,7 +43,15 @@ static void deliver_news(struct mail *mail)
 	if (card->enlisted) {
 		/* What arrived before the end comes first, and a completion may know more. */
 		hub_catch_up(card->hub);
-		card_qp_fail(card, card->news.code, card->news.message);
+		card->news_timer.fire = take_news;
+		/* A peer's close can overtake its acknowledgement of the reply that it waited for.
+		 */
+		if (card->news.code == -ESHUTDOWN && card->first_receipt != card->next_receipt &&
+		    !card->flush_timer.running)
+			timer_start(&card->hub->loop->timers, &card->news_timer,
+				    card->hub->loop->now + LAST_ACK_WAIT_NS);
+		else
+			take_news(&card->news_timer);
 	}
 	card_qp_drop(card);
 }

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+# In the guest: agent.sh NAME runs each script NAME.1, NAME.2... that appears in the shared directory,
+# and leaves NAME.N.out and then NAME.N.status. The script `exit` ends it.
+guest_scripts=$(dirname "$0")
+export guest_scripts
+for ((step = 1; ; step++)); do
+    until [ -e "$1.$step" ]; do sleep 0.1; done
+    [ "$(< "$1.$step")" != exit ] || exit 0
+    (
+        bash -eu -o pipefail "$1.$step" > "$1.$step.out" 2>&1
+        echo $? > "$1.$step.part" && mv "$1.$step.part" "$1.$step.status"
+    ) &
+done
