@@ -49,14 +49,20 @@ static int forward_start(struct rpcdp_request *request, struct rpcdp_xdr message
 			 rpcdp_done_fn *done)
 {
 	struct conn *from = &request->rpc->conn, *onward = conn_of(to);
-	struct whole_call call = {message.next, (uint32_t)message.left, .lent = request->held,
+	/* A small call is copied as it is sent. A large one is kept, and so counts in the budget.
+	 */
+	struct whole_call call = {.lent = request->held || buffer_cost(message.left) > 0,
 				  .done = done};
 	struct forward *forward;
 	int result;
 
-	/* What is not lent is copied as it is sent, so the request need not keep it. */
-	if (!request->held && !request_hold(request, NULL, rpcdp_xdr_reader(NULL, 0)))
-		return -ENOMEM;
+	if (!request->held) {
+		if (!request_hold(request, NULL, call.lent ? message : rpcdp_xdr_reader(NULL, 0)))
+			return -ENOMEM;
+		message = call.lent ? request->xdr : message;
+	}
+	call.message = message.next;
+	call.length = (uint32_t)message.left;
 	request_settle(request);
 	if (onward == NULL)
 		return -ENOTCONN;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-fuzz_targets = ['config', 'link', 'mpa', 'oncrpc', 'rpcrdma', 'text']
+fuzz_targets = ['config', 'link', 'mpa', 'nfs', 'oncrpc', 'rpcrdma', 'text']
 
 # Without libFuzzer they are only compiled, which keeps them in step with the code.
 foreach name : fuzz_targets
