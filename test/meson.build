@@ -12,6 +12,9 @@ endif
 subdir('fuzz')
 
 executable('nfs-chunks', 'guest/nfs_chunks.c', dependencies: rpcdp_internals)
+executable('nfs-memory', 'nfs/files.c', 'nfs/main.c', 'nfs/mount_program.c', 'nfs/nfs_program.c',
+    dependencies: rpcdp,
+)
 
 # The tests build these outside the tree; this is for the linters.
 foreach name : ['client', 'server']
