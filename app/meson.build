@@ -16,11 +16,17 @@ app_rpath = app_rpath / get_option('libdir')
 
 gen_sources = files(
     'gen/clients.c',
+    'gen/errand.c',
     'gen/feeder.c',
     'gen/histogram.c',
     'gen/load.c',
     'gen/main.c',
+    'gen/mount.c',
+    'gen/nfs3.c',
+    'gen/nfs_cause.c',
+    'gen/nfs_op.c',
     'gen/op.c',
+    'gen/scratch.c',
     'gen/tally.c',
     'gen/workload.c',
 )

@@ -38,12 +38,28 @@ static const uint8_t *source_for(const struct client *client)
 	struct rpcdp_conn_info info;
 	uint8_t *own;
 
-	if ((work->op != RPCDP_TEST_ECHO && work->op != RPCDP_TEST_WRITE) ||
+	if ((work->op != RPCDP_TEST_ECHO && work->op != RPCDP_TEST_WRITE &&
+	     work->op != OP_NFS_WRITE) ||
 	    rpcdp_conn_info(client->conn, &info) < 0 || !info.shares_memory ||
 	    op_source_size(work) < info.inline_send)
 		return common;
 	own = rpcdp_conn_alloc(client->conn, op_source_size(work));
 	return own != NULL ? memcpy(own, common, op_source_size(work)) : common;
+}
+
+static void prepare_op(struct client *client, struct op *op, size_t op_index)
+{
+	struct load *load = client->load;
+	uint8_t *sink = sink_for(load, op_index);
+
+	op->load = load;
+	op->client = client;
+	if (workload_is_nfs(&load->work))
+		nfs_op_init(op, &load->work, load->run->file, load->first_op + op_index,
+			    client->source, sink);
+	else
+		op_init(op, &load->work, client->source, sink);
+	load_add_op(load, op);
 }
 
 static void prepare_and_begin(void *context)
@@ -57,10 +73,7 @@ static void prepare_and_begin(void *context)
 		     client < load->clients + load->client_count && !client->is_idle; client++) {
 			if (i == 0)
 				client->source = source_for(client);
-			client->ops[i].load = load;
-			client->ops[i].client = client;
-			op_init(&client->ops[i], work, client->source, sink_for(load, op_index++));
-			load_add_op(load, &client->ops[i]);
+			prepare_op(client, &client->ops[i], op_index++);
 		}
 	load_begin(load);
 }

@@ -100,8 +100,8 @@ static inline void submit(struct load *load, struct op *op)
 
 static inline void start(struct load *load, struct op *op, uint64_t due)
 {
-	if (load->varies)
-		op_vary(op, &load->work, op->client->source, load->serial);
+	if (load->vary != NULL)
+		load->vary(op, &load->work, op->client->source, load->serial);
 	op->start = due;
 	load->serial++;
 	load->tally.sent++;
@@ -137,6 +137,26 @@ static void rest(struct load *load, struct op *op)
 	push(&load->resting, op);
 }
 
+static inline void count_completed(struct tally *tally, const struct op *op, bool matches,
+				   uint64_t now)
+{
+	tally->completed++;
+	tally->bytes += op->size;
+	tally->mismatches += !matches;
+	histogram_add(&tally->latency, now - op->start, 1);
+}
+
+static inline void go_on(struct load *load, struct op *op, bool completed, uint64_t now)
+{
+	load->in_flight--;
+	if (!load->running)
+		finish_if_settled(load);
+	else if (load->interval == 0 && completed)
+		start(load, op, now);
+	else
+		rest(load, op);
+}
+
 static void op_done(struct rpcdp_result *result, void *context)
 {
 	struct op *op = context;
@@ -144,26 +164,33 @@ static void op_done(struct rpcdp_result *result, void *context)
 	struct tally *tally = &load->tally;
 	uint64_t now = rpcdp_worker_now(load->worker);
 
-	load->in_flight--;
-	if (result->status == RPCDP_OK) {
-		tally->completed++;
-		tally->bytes += op->size;
-		tally->mismatches += !op_results_match(op, &load->work, result);
-		histogram_add(&tally->latency, now - op->start, 1);
-	} else {
-		tally->errors[result->status]++;
-	}
-	if (!load->running)
-		finish_if_settled(load);
-	else if (load->interval == 0 && result->status == RPCDP_OK)
-		start(load, op, now);
+	if (result->status == RPCDP_OK)
+		count_completed(tally, op, op_results_match(op, &load->work, result), now);
 	else
-		rest(load, op);
+		tally->errors[result->status]++;
+	go_on(load, op, result->status == RPCDP_OK, now);
+}
+
+static void nfs_call_done(struct rpcdp_result *result, void *context)
+{
+	struct op *op = context;
+	struct load *load = op->load;
+	uint64_t now = rpcdp_worker_now(load->worker);
+	enum nfs_outcome outcome =
+		nfs_op_judge(op, &load->work, load->run->file, result, &load->tally);
+
+	if (outcome == NFS_OP_CONTINUES) {
+		submit(load, op);
+		return;
+	}
+	if (outcome != NFS_OP_FAILED)
+		count_completed(&load->tally, op, outcome == NFS_OP_MATCHED, now);
+	go_on(load, op, outcome != NFS_OP_FAILED, now);
 }
 
 void load_add_op(struct load *load, struct op *op)
 {
-	op->call.done = op_done;
+	op->call.done = workload_is_nfs(&load->work) ? nfs_call_done : op_done;
 	rest(load, op);
 }
 
@@ -221,7 +248,8 @@ void load_begin(void *context)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
 	if (load->feeder != NULL)
 		feeder_start(load->feeder, load->worker, refuse);
-	load->varies = load->work.verify || load->work.size_max != load->work.size_min;
+	if (load->work.verify || load->work.size_max != load->work.size_min)
+		load->vary = workload_is_nfs(&load->work) ? nfs_op_vary : op_vary;
 	load->began = load->tally.start = rpcdp_worker_now(load->worker);
 	load->running = load->quota > 0 && load->live_clients > 0;
 	watch_clock(load);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "gen/feeder.h"
+#include "gen/nfs_op.h"
 #include "gen/tally.h"
 
 /* What the workers have in common. */
@@ -16,6 +17,8 @@ struct run {
 	struct load *loads;
 	unsigned int load_count;
 	uint8_t *source;
+	/* NULL unless the load is NFS. */
+	const struct scratch_file *file;
 	atomic_uint unopened, unfinished;
 	atomic_bool interrupted, never_started, lost_connection, said_waiting;
 };
@@ -40,7 +43,9 @@ struct load {
 	/* A copy, so that the hot path follows one pointer fewer. */
 	struct workload work;
 	struct rpcdp_worker *worker;
-	bool running, varies, finished;
+	bool running, finished;
+	/* NULL if every operation is the same. */
+	op_vary_fn *vary;
 	/* Operations that it may yet start, has started, and has in flight. */
 	uint64_t quota, serial, in_flight;
 	/* Those that are not in flight. */
@@ -54,6 +59,8 @@ struct load {
 
 	struct client *clients;
 	unsigned int client_count, live_clients;
+	/* How many operations the loads before this one have. */
+	uint64_t first_op;
 	uint8_t *sinks;
 	struct tally tally;
 };

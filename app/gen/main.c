@@ -56,6 +56,7 @@ static int deal_out(const struct workload *work, struct rpcdp_error *error)
 		load->quota = work->count != NO_LIMIT
 				      ? count_for(work, dealt + busy) - count_for(work, dealt)
 				      : NO_LIMIT;
+		load->first_op = (uint64_t)dealt * work->window;
 		dealt += busy;
 		if (work->rate > 0) {
 			double gap = (double)RPCDP_NS_PER_S / (double)work->rate;
@@ -115,7 +116,11 @@ int main(int argc, char **argv)
 	work = workload_from(cli);
 	set_up(cli, &work);
 	launch_catch_stop_signals(interrupt);
-	if (deal_out(&work, &error) == 0) {
+	if (workload_is_nfs(&work))
+		run.file = scratch_create(&work, run.source, &run.interrupted);
+	if (workload_is_nfs(&work) && run.file == NULL) {
+		run.never_started = true;
+	} else if (deal_out(&work, &error) == 0) {
 		rpcdp_runtime_run(run.runtime);
 	} else {
 		run.never_started = true;
@@ -127,6 +132,8 @@ int main(int argc, char **argv)
 	/* This ends whatever a second signal left in flight, so the counts add up. */
 	rpcdp_runtime_destroy(run.runtime);
 	status = conclude(&work);
+	if (!scratch_remove())
+		status = EXIT_RUN_FAILED;
 	for (unsigned int i = 0; i < run.load_count; i++) {
 		feeder_free(run.loads[i].feeder);
 		clients_free(&run.loads[i]);

@@ -32,7 +32,8 @@ bool op_sends_data(const struct workload *work)
 
 bool op_needs_sink(const struct workload *work)
 {
-	return work->op == RPCDP_TEST_ECHO || work->op == RPCDP_TEST_READ;
+	return work->op == RPCDP_TEST_ECHO || work->op == RPCDP_TEST_READ ||
+	       work->op == OP_NFS_READ || (work->op == OP_NFS_WRITE && work->verify);
 }
 
 static void set_data(struct op *op, const struct workload *work, const uint8_t *data, uint32_t size)
@@ -67,7 +68,7 @@ void op_init(struct op *op, const struct workload *work, const uint8_t *source, 
 		.arg_count = (unsigned int)has_words + op_sends_data(work),
 		.sinks = &op->sink,
 		.sink_count = op_needs_sink(work),
-		.max_results = sizeof(op->words),
+		.max_results = 2 * sizeof(uint32_t),
 		.timeout_ns = work->timeout,
 		.credential = work->credential,
 		.context = op,

@@ -16,11 +16,15 @@ struct op {
 	/* When it was due. */
 	uint64_t start;
 	uint32_t size, serial;
-	uint32_t words[2];
-	struct rpcdp_part args[2];
+	uint32_t words[4];
+	struct rpcdp_part args[3];
 	struct rpcdp_sink sink;
 	struct rpcdp_call call;
 };
+
+/* Gives the call the size and the data that go with @serial. */
+typedef void op_vary_fn(struct op *op, const struct workload *work, const uint8_t *source,
+			uint64_t serial);
 
 size_t op_source_size(const struct workload *work);
 /* Random bytes to send or, for READ, those to expect. */
@@ -30,8 +34,7 @@ bool op_needs_sink(const struct workload *work);
 
 /* Makes the call, for data of the smallest size from @source and results in @sink. */
 void op_init(struct op *op, const struct workload *work, const uint8_t *source, uint8_t *sink);
-/* Gives the call the size and the data that go with @serial. */
-void op_vary(struct op *op, const struct workload *work, const uint8_t *source, uint64_t serial);
+op_vary_fn op_vary;
 bool op_write_results_match(const struct op *op, bool verify, struct rpcdp_xdr *xdr);
 
 /* Checks lengths and, if the workload verifies, every byte. */

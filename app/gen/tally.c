@@ -20,6 +20,8 @@ uint64_t tally_errors(const struct tally *tally)
 
 	for (int status = 0; status < RPCDP_STATUS_COUNT; status++)
 		errors += tally->errors[status];
+	for (unsigned int cause = 0; cause < NFS_CAUSE_COUNT; cause++)
+		errors += tally->nfs_errors[cause];
 	return errors;
 }
 
@@ -32,6 +34,8 @@ void tally_merge(struct tally *into, const struct tally *from)
 	into->bytes += from->bytes;
 	for (int status = 0; status < RPCDP_STATUS_COUNT; status++)
 		into->errors[status] += from->errors[status];
+	for (unsigned int cause = 0; cause < NFS_CAUSE_COUNT; cause++)
+		into->nfs_errors[cause] += from->nfs_errors[cause];
 	if (into->start == 0 || (from->start != 0 && from->start < into->start))
 		into->start = from->start;
 	if (from->end > into->end)
@@ -57,6 +61,10 @@ static void print_json(const struct tally *tally)
 		if (tally->errors[status] > 0)
 			json_object_set_new(causes, rpcdp_status_name(status),
 					    json_integer((json_int_t)tally->errors[status]));
+	for (unsigned int cause = 0; cause < NFS_CAUSE_COUNT; cause++)
+		if (tally->nfs_errors[cause] > 0)
+			json_object_set_new(causes, nfs_cause_name(cause),
+					    json_integer((json_int_t)tally->nfs_errors[cause]));
 	for (size_t i = 0; i < QUANTILES; i++)
 		json_object_set_new(latency, quantiles[i].name,
 				    json_integer((json_int_t)histogram_quantile(
@@ -119,6 +127,10 @@ void tally_report(const struct tally *tally, const struct workload *work)
 		if (tally->errors[status] > 0)
 			cli_say("%" PRIu64 " failed as %s: %s", tally->errors[status],
 				rpcdp_status_name(status), rpcdp_status_text(status));
+	for (unsigned int cause = 0; cause < NFS_CAUSE_COUNT; cause++)
+		if (tally->nfs_errors[cause] > 0)
+			cli_say("%" PRIu64 " failed as %s: %s", tally->nfs_errors[cause],
+				nfs_cause_name(cause), nfs_cause_text(cause));
 	if (tally->mismatches > 0)
 		cli_say("%" PRIu64 " replies had the wrong data", tally->mismatches);
 	if (tally->errors[RPCDP_SYSTEM_ERR] > 0 && work->op == RPCDP_TEST_CALLBACK)

@@ -5,6 +5,7 @@
 /* What a run has counted, and its report. */
 
 #include "gen/histogram.h"
+#include "gen/nfs_cause.h"
 #include "gen/workload.h"
 
 struct tally {
@@ -13,6 +14,7 @@ struct tally {
 	/* From the first operation to the end of the last. */
 	uint64_t start, end;
 	struct histogram latency;
+	uint64_t nfs_errors[NFS_CAUSE_COUNT];
 };
 
 uint64_t tally_errors(const struct tally *tally);

@@ -2,20 +2,31 @@
 #include "gen/workload.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
+#include "gen/nfs3.h"
+
 #define SIZE_MAX_BYTES (UINT32_C(1) << 30)
+#define SCRATCH_BYTES_MAX (UINT32_C(64) << 20)
 #define CONNECTIONS_MAX 1000000
 #define WINDOW_MAX 1000000
 #define RATE_MAX UINT64_C(10000000000)
 
-const char *const op_names[] = {"null", "echo", "read", "write", "callback", NULL};
+const char *const op_names[] = {"null",	       "echo",	   "read",	"write", "callback",
+				"nfs-getattr", "nfs-read", "nfs-write", NULL};
 
 static const struct cli_option options[] = {
-	{"op", "OP", "null, echo, read, write or callback (echo)"},
+	{"op", "OP",
+	 "null, echo, read, write or callback; for an NFSv3 server,\n"
+	 "nfs-getattr, nfs-read or nfs-write (echo)"},
+	{"export", "PATH", "for NFS: the directory in which to make a scratch file"},
+	{"mount", "URL",
+	 "for NFS: the MOUNT service, as rpc+tcp://HOST[:PORT]\n"
+	 "(ask the portmapper on the server's host)"},
 	{"size", "N", "bytes of data, as in 4k; with N-M, each size in turn (32)"},
 	{"window", "N", "operations in flight on each connection (64)"},
 	{"connections", "N", "connections that carry the load (1)"},
@@ -30,7 +41,7 @@ static const struct cli_option options[] = {
 	{"timeout", "T", "the longest that one operation may take (10s)"},
 	{"program", "N", "the RPC program (the test service, 0x20004450)"},
 	{"program-version", "N", "its version (1)"},
-	{"auth", "FLAVOR", "none or sys (none)"},
+	{"auth", "FLAVOR", "none or sys (none; for NFS, sys)"},
 	{"submit-from", "WHERE", "worker, or a thread beside each worker (worker)"},
 	{"reconnect", NULL, "dial again when a link breaks, and repeat its calls"},
 	{"verify", NULL, "check every byte, with data that varies"},
@@ -45,6 +56,7 @@ const struct cli_command gen_command = {
 	.summary = "Loads an RPC server, and reports throughput and latency.",
 	.examples = "  rpcdp-gen rpc+shm://demo\n"
 		    "  rpcdp-gen rpc+iwarp://127.0.0.1 --op read --size 1M --window 4 --verify\n"
+		    "  rpcdp-gen rpc+iwarp://nfs-server --op nfs-write --export /srv --size 64k\n"
 		    "  rpcdp-gen rpc+iwarp://nfs-server --op null --program 100003 "
 		    "--program-version 4",
 	.options = options,
@@ -108,18 +120,80 @@ static void take_sizes(struct workload *work, const char *text)
 	work->size_max = dash != NULL ? one_size(dash + 1) : work->size_min;
 	if (work->size_max < work->size_min)
 		cli_exit(EXIT_BAD_USAGE, "--size: in %s, the smaller size must come first", text);
-	if (work->op == RPCDP_TEST_NULL)
+	if (work->op == RPCDP_TEST_NULL || work->op == OP_NFS_GETATTR)
 		work->size_min = work->size_max = 0;
 }
 
-static const struct rpcdp_credential *own_credential(void)
+/* AUTH_SYS has room for only the first few. */
+static void add_groups(struct rpcdp_auth_sys *sys)
+{
+	static gid_t groups[NGROUPS_MAX];
+	int count = getgroups(NGROUPS_MAX, groups);
+
+	for (int i = 0;
+	     i < count && sys->group_count < sizeof(sys->groups) / sizeof(sys->groups[0]); i++)
+		sys->groups[sys->group_count++] = groups[i];
+}
+
+static const struct rpcdp_credential *own_credential(bool with_groups)
 {
 	static struct rpcdp_credential credential;
 	struct rpcdp_auth_sys sys = {.uid = geteuid(), .gid = getegid()};
 
+	if (with_groups)
+		add_groups(&sys);
 	gethostname(sys.machine, sizeof(sys.machine) - 1);
 	rpcdp_credential_sys(&credential, &sys);
 	return &credential;
+}
+
+uint32_t workload_nfs_ranges(const struct workload *work)
+{
+	return SCRATCH_BYTES_MAX / (work->size_max > 0 ? work->size_max : 1);
+}
+
+static bool starts_with(const char *url, const char *scheme)
+{
+	return strncasecmp(url, scheme, strlen(scheme)) == 0;
+}
+
+static void check_mount(const struct workload *work)
+{
+	struct rpcdp_error error;
+
+	if (work->mount_url == NULL) {
+		if (starts_with(work->url, "rpc+shm:") || starts_with(work->url, "rpc:"))
+			cli_exit(EXIT_BAD_USAGE, "a shm address has no host to ask for MOUNT: add "
+						 "--mount rpc+tcp://HOST[:PORT]");
+	} else if (!starts_with(work->mount_url, "rpc+tcp://")) {
+		cli_exit(EXIT_BAD_USAGE, "--mount: give rpc+tcp://HOST or rpc+tcp://HOST:PORT");
+	} else if (rpcdp_address_check(work->mount_url, &error) < 0) {
+		cli_exit(EXIT_BAD_USAGE, "--mount: %s", error.message);
+	}
+}
+
+static void take_nfs(struct workload *work, const struct cli *cli)
+{
+	if (work->export == NULL)
+		cli_exit(EXIT_BAD_USAGE, "--op %s needs --export PATH", op_names[work->op]);
+	if (*work->export == '\0' || strlen(work->export) > MOUNT_PATH_MAX)
+		cli_exit(EXIT_BAD_USAGE, "--export: a path has 1 to %d bytes", MOUNT_PATH_MAX);
+	if (cli_has(cli, "program") || cli_has(cli, "program-version"))
+		cli_exit(EXIT_BAD_USAGE,
+			 "--op %s goes with neither --program nor --program-version",
+			 op_names[work->op]);
+	check_mount(work);
+	if (work->size_max > SCRATCH_BYTES_MAX)
+		cli_exit(EXIT_BAD_USAGE, "--size: for NFS, the most is %" PRIu32 "MiB",
+			 SCRATCH_BYTES_MAX >> 20);
+	if (work->op == OP_NFS_WRITE && work->verify &&
+	    (uint64_t)work->window * work->connections > workload_nfs_ranges(work))
+		cli_exit(EXIT_BAD_USAGE,
+			 "--verify gives each write in flight its own part of a file of %" PRIu32
+			 "MiB: lower --size, --window or --connections",
+			 SCRATCH_BYTES_MAX >> 20);
+	work->program = RPCDP_NFS_PROGRAM;
+	work->version = NFS3_VERSION;
 }
 
 struct workload workload_from(const struct cli *cli)
@@ -145,10 +219,14 @@ struct workload workload_from(const struct cli *cli)
 		.json = cli_has(cli, "json"),
 		.from_thread = cli_choice(cli, "submit-from", places, 0),
 		.reconnect = cli_has(cli, "reconnect"),
-		.credential = cli_choice(cli, "auth", flavors, 0) ? own_credential() : NULL,
+		.export = cli_text(cli, "export", NULL),
+		.mount_url = cli_text(cli, "mount", NULL),
+		.cli = cli,
 	};
 	struct rpcdp_error error;
 
+	if (cli_choice(cli, "auth", flavors, workload_is_nfs(&work)))
+		work.credential = own_credential(workload_is_nfs(&work));
 	take_sizes(&work, cli_text(cli, "size", "32"));
 	if (cli_has(cli, "count") && (cli_has(cli, "duration") || cli_has(cli, "warmup")))
 		cli_exit(EXIT_BAD_USAGE, "--count goes with neither --duration nor --warmup");
@@ -158,5 +236,10 @@ struct workload workload_from(const struct cli *cli)
 			 "--program needs --op too; every program answers --op null");
 	if (rpcdp_address_check(work.url, &error) < 0)
 		exit(cli_report(&error));
+	if (workload_is_nfs(&work))
+		take_nfs(&work, cli);
+	else if (work.export != NULL || work.mount_url != NULL)
+		cli_exit(EXIT_BAD_USAGE,
+			 "--export and --mount need --op nfs-getattr, nfs-read or nfs-write");
 	return work;
 }
