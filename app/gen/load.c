@@ -137,12 +137,10 @@ static void rest(struct load *load, struct op *op)
 	push(&load->resting, op);
 }
 
-static inline void count_completed(struct tally *tally, const struct op *op, bool matches,
-				   uint64_t now)
+static inline void count_completed(struct tally *tally, const struct op *op, uint64_t now)
 {
 	tally->completed++;
 	tally->bytes += op->size;
-	tally->mismatches += !matches;
 	histogram_add(&tally->latency, now - op->start, 1);
 }
 
@@ -164,11 +162,14 @@ static void op_done(struct rpcdp_result *result, void *context)
 	struct tally *tally = &load->tally;
 	uint64_t now = rpcdp_worker_now(load->worker);
 
-	if (result->status == RPCDP_OK)
-		count_completed(tally, op, op_results_match(op, &load->work, result), now);
-	else
+	if (result->status != RPCDP_OK) {
 		tally->errors[result->status]++;
-	go_on(load, op, result->status == RPCDP_OK, now);
+		go_on(load, op, false, now);
+		return;
+	}
+	tally->mismatches += !op_results_match(op, &load->work, result);
+	count_completed(tally, op, now);
+	go_on(load, op, true, now);
 }
 
 static void nfs_call_done(struct rpcdp_result *result, void *context)
@@ -183,8 +184,9 @@ static void nfs_call_done(struct rpcdp_result *result, void *context)
 		submit(load, op);
 		return;
 	}
+	load->tally.mismatches += outcome == NFS_OP_MISMATCHED;
 	if (outcome != NFS_OP_FAILED)
-		count_completed(&load->tally, op, outcome == NFS_OP_MATCHED, now);
+		count_completed(&load->tally, op, now);
 	go_on(load, op, outcome != NFS_OP_FAILED, now);
 }
 
