@@ -24,6 +24,9 @@ dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 isal = dependency('libisal')
 jansson = dependency('jansson')
 threads = dependency('threads')
+tirpc = dependency('libtirpc', version: '>= 1.3', required: get_option('tirpc'),
+    include_type: 'system',
+)
 maths = cc.find_library('m')
 
 subdir('include')

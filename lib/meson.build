@@ -2,11 +2,14 @@
 subdir('core')
 subdir('msg')
 subdir('transport/rpc')
+if tirpc.found()
+    subdir('tirpc')
+endif
 subdir('runtime')
 subdir('service')
 
 internal_includes = [public_includes, include_directories('.', '../drivers')]
-libraries = [dpdk, isal, jansson, threads, maths, card_libraries]
+libraries = [dpdk, isal, jansson, threads, maths, tirpc, card_libraries]
 
 # Tests link this archive, to reach what the shared library hides.
 internals = static_library('rpcdp-internals', sources,
@@ -37,4 +40,5 @@ import('pkgconfig').generate(
     name: 'rpcdp',
     description: 'Poll-mode data plane for RPC-over-RDMA',
     libraries: ['-L${libdir}', '-lrpcdp'],
+    requires: tirpc.found() ? ['libtirpc'] : [],
 )

@@ -8,7 +8,7 @@ import pytest
 
 from harness import SOURCE, App
 
-LAYERS = ["core", "cong", "msg", "transport", "runtime", "service"]
+LAYERS = ["core", "cong", "msg", "transport", "tirpc", "runtime", "service"]
 
 
 @pytest.fixture
@@ -46,9 +46,12 @@ def test_a_block_service_answers_from_its_own_threads(compile_outside, processes
 
 def test_each_header_stands_alone_and_the_library_exports_just_them(installed, processes):
     declared = set()
+    (pc_file,) = installed.rglob("rpcdp.pc")
+    flags = processes.run("pkg-config", f"--define-variable=prefix={installed}", "--cflags",
+                          pc_file).stdout
     for header in (installed / "include/rpcdp").iterdir():
         processes.run("cc", "-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only",
-                      "-I", installed / "include", "-xc", header)
+                      "-I", installed / "include", *shlex.split(flags), "-xc", header)
         declared |= set(re.findall(r"^RPCDP_API[^;(]*\b(rpcdp_\w+)\(", header.read_text(), re.M))
     (library,) = installed.rglob("librpcdp.so")
     symbols = processes.run("nm", "-D", "--defined-only", library).stdout

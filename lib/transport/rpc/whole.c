@@ -93,6 +93,23 @@ int whole_call(struct rpc_conn *rpc, const struct whole_call *call)
 	return 0;
 }
 
+void whole_forget_sent(struct rpc_conn *rpc)
+{
+	struct call_table *table = &rpc->requester.table;
+
+	if (rpc->header_size != 0 || table->count == 0)
+		return;
+	for (uint32_t i = 0; i < table->capacity && table->count > 0; i++) {
+		struct call_entry entry = table->entries[i];
+
+		if (entry.state != CALL_PENDING || entry.call != NULL)
+			continue;
+		call_table_remove(table, &table->entries[i]);
+		call_entry_fail(&entry, RPCDP_CANCELLED);
+	}
+	requester_resume(rpc);
+}
+
 struct buffer *whole_keep(struct rpc_conn *rpc, struct rpcdp_xdr message)
 {
 	struct qp *qp = rpc->conn.qp;

@@ -29,6 +29,12 @@ struct whole_call {
 int whole_call(struct rpc_conn *rpc, const struct whole_call *call);
 
 /*
+ * On a stream, ends the calls that have been sent as RPCDP_CANCELLED, and frees their places: no
+ * reply need ever come. Elsewhere a call holds a credit until its reply, and this does nothing.
+ */
+void whole_forget_sent(struct rpc_conn *rpc);
+
+/*
  * From `done`: takes over the memory of a reply's @message, for buffer_put(). NULL if the driver
  * cannot give it up.
  */
