@@ -2,3 +2,6 @@
 foreach name : ['client', 'server']
     executable(name, name + '.c', dependencies: rpcdp)
 endforeach
+if tirpc.found()
+    subdir('rpcgen')
+endif

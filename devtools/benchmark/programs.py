@@ -71,6 +71,23 @@ class Machine:
                 command, **settings, LD_LIBRARY_PATH=prefix and f"{prefix}/lib"))["ops_per_s"])
             for prefix in self.ucx_prefixes)
 
+    def rpcgen_echo(self, url: str, calls: int) -> float:
+        """Calls a second of the example in examples/rpcgen."""
+        def pinned(cpu: int, side: str, *words: object) -> list[str]:
+            return ["taskset", "-c", str(cpu),
+                    *self._command([f"examples/rpcgen/echo-{side}", *words])]
+
+        with subprocess.Popen(pinned(self.server_cpu, "server", url), stdout=subprocess.PIPE,
+                              text=True) as server:
+            try:
+                assert server.stdout is not None
+                bound = server.stdout.readline().split()[1]
+                report = subprocess.check_output(pinned(self.client_cpu, "client", bound, calls),
+                                                 text=True, timeout=RUN_LIMIT_S)
+            finally:
+                server.terminate()
+        return float(report.split(", ")[1].split()[0])
+
     def _command(self, words: Sequence[object]) -> list[str]:
         return [str(self.build / str(words[0])), *map(str, words[1:])]
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The comparisons. Each measures rpcdp and its yardstick, one straight after the other."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -51,6 +52,11 @@ def tail_at_half_rate(machine: Machine) -> Pair:
     return latency["p99"], latency["p50"]
 
 
+def rpcgen_against_tcp(machine: Machine) -> Pair:
+    return (machine.rpcgen_echo(f"rpc+shm://bench-{os.getpid()}", 300_000),
+            machine.rpcgen_echo("tcp://127.0.0.1:0", 6000))
+
+
 def bulk(driver: str, op: str, must: float) -> Row:
     return Row(f"{driver}-{op}", f"{driver}, 1 MiB {op}, 4 in flight", "UCX",
                against_ucx(driver, op, MIB, 4), (must, must), "GB/s", MIB * 1e-9)
@@ -77,6 +83,8 @@ ROWS = [
         (0.9, 0.9), "k/s", 1e-3),
     bulk("iwarp", "write", 0.7),
     bulk("iwarp", "read", 0.7),
+    Row("rpcgen", "an rpcgen program on shm, 32 B echo", "libtirpc on TCP", rpcgen_against_tcp,
+        (20, 20), "k/s", 1e-3),
     Row("idle", "one busy connection beside 5,000 idle", ECHO,
         against_plain_echo("--idle-connections", 5000), (0.8, 0.8)),
     Row("many", "1,000 busy connections, 1 in flight each", ECHO,
