@@ -16,6 +16,14 @@ executable('nfs-memory', 'nfs/files.c', 'nfs/main.c', 'nfs/mount_program.c', 'nf
     dependencies: rpcdp,
 )
 
+if tirpc.found()
+    foreach name : ['client', 'server']
+        executable('tirpc-' + name, 'tirpc' / name + '.c',
+            dependencies: [rpcdp, tirpc, plain_tcp, threads],
+        )
+    endforeach
+endif
+
 # The tests build these outside the tree; this is for the linters.
 foreach name : ['client', 'server']
     executable('block-' + name, 'block' / name + '.c', dependencies: [rpcdp, threads])

@@ -24,8 +24,9 @@ int engine_start(struct engine *engine, struct rpcdp_error *error)
 	int result;
 
 	engine->rpcdp = context_create(NULL, error);
-	if (engine->rpcdp != NULL)
-		engine->worker = rpcdp_worker_create(engine->rpcdp, RPCDP_WORKER_IO, error);
+	if (engine->rpcdp == NULL)
+		return error->code;
+	engine->worker = rpcdp_worker_create(engine->rpcdp, RPCDP_WORKER_IO, error);
 	if (engine->worker == NULL)
 		return error->code;
 	engine->loop = &engine->worker->loop;

@@ -47,8 +47,7 @@ def test_a_block_service_answers_from_its_own_threads(compile_outside, processes
 def test_each_header_stands_alone_and_the_library_exports_just_them(installed, processes):
     declared = set()
     (pc_file,) = installed.rglob("rpcdp.pc")
-    flags = processes.run("pkg-config", f"--define-variable=prefix={installed}", "--cflags",
-                          pc_file).stdout
+    flags = processes.run("pkg-config", "--cflags", pc_file).stdout
     for header in (installed / "include/rpcdp").iterdir():
         processes.run("cc", "-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only",
                       "-I", installed / "include", *shlex.split(flags), "-xc", header)
