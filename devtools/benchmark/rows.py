@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .gateway import against_haproxy
 from .programs import Machine
 
 MIB = 1 << 20
@@ -85,6 +86,12 @@ ROWS = [
     bulk("iwarp", "read", 0.7),
     Row("rpcgen", "an rpcgen program on shm, 32 B echo", "libtirpc on TCP", rpcgen_against_tcp,
         (20, 20), "k/s", 1e-3),
+    Row("gateway-null", "gateway, NULL, 64 in flight, for each CPU second", "HAProxy",
+        against_haproxy("null", 0, 64), (1, 1)),
+    Row("gateway-lone", "gateway, NULL, 1 in flight, for each CPU second", "HAProxy",
+        against_haproxy("null", 0, 1), (1, 1), "k/s", 1e-3),
+    Row("gateway-read", "gateway, 1 MiB READ, 4 in flight, for each CPU second", "HAProxy",
+        against_haproxy("nfs-read", MIB, 4), (0.6, 0.6), "GB/s", MIB * 1e-9),
     Row("idle", "one busy connection beside 5,000 idle", ECHO,
         against_plain_echo("--idle-connections", 5000), (0.8, 0.8)),
     Row("many", "1,000 busy connections, 1 in flight each", ECHO,

@@ -185,5 +185,5 @@ bool nfs_denies_export(struct nfs_procedure procedure, struct rpcdp_xdr results)
 	/* The failed operation is the last, and these have nothing after their status. */
 	opcode = get_be32(results.next + results.left - 2 * sizeof(uint32_t));
 	return opcode == NFS4_PUTFH || opcode == NFS4_PUTROOTFH ||
-	       (opcode == NFS4_LOOKUP && status == NFSERR_PERM);
+	       ((opcode == NFS4_LOOKUP || opcode == NFS4_GETATTR) && status == NFSERR_PERM);
 }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum nfs4_opcode {
+	NFS4_GETATTR = 9,
 	NFS4_LOOKUP = 15,
 	NFS4_PUTFH = 22,
 	NFS4_PUTROOTFH = 24,

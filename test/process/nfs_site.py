@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""A client, a gateway and an NFS server, each with its own address on a bridge of the test's own."""
+"""A client, a gateway and an NFS server, each with its own address on a private bridge."""
 
 import itertools
 import json

@@ -14,8 +14,8 @@ FULL = os.environ.get("RPCDP_MATRIX") == "full"
 # Every version meets both drivers and both servers. The restart is of the first named.
 PAIRWISE = {("iwarp", "kernel"): (["3", "4.2"], "gateway"),
             ("iwarp", "ganesha"): (["4.0", "4.1"], "backend"),
-            ("verbs", "kernel"): (["4.0", "4.1"], None),
-            ("verbs", "ganesha"): (["3", "4.2"], "gateway")}
+            ("verbs", "kernel"): (["4.0", "4.1"], "gateway"),
+            ("verbs", "ganesha"): (["3", "4.2"], None)}
 
 
 @pytest.fixture
@@ -98,9 +98,10 @@ def test_linux_mounts_through_the_gateway(site, driver, backend):
 def test_refusals_are_explained(site):
     site.open("iwarp", "kernel")
     site.gateway.start(options="")
-    for count, version in enumerate(["3", "4.1"], 1):
+    for version in "3", "4.1":
+        hints = site.gateway.process.stderr.count("?reserved_port=on")
         site.client.run(f"! timeout 20 {site.mount_command(version)}")
-        assert site.gateway.process.stderr.count("?reserved_port=on") >= count
+        assert site.gateway.process.stderr.count("?reserved_port=on") > hints
     site.gateway.kill()
     site.gateway.start(allow="203.0.113.0/24")
     site.client.run(f"! timeout -s KILL 3 {site.mount_command('4.1')}")

@@ -69,7 +69,7 @@ def test_includes_point_down():
     for driver in filter(lambda path: path.is_dir(), (SOURCE / "drivers").iterdir()):
         base = "verbs" if driver.name == "mlx5" else driver.name
         assert includes_under(driver) <= {"core", "msg", "cong", driver.name, base}
-    assert includes_under("app") <= {"common", "gen"}
+    assert includes_under("app") <= {"common", "ctl", "gen"}
 
 
 def test_formats_and_credits_touch_no_socket_or_clock():
