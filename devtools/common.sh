@@ -35,6 +35,19 @@ need_packages() {
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
+    [ ! -d /run/systemd/system ] || stop_servers_of "${missing[@]}"
+}
+
+# Debian starts a server as it installs it. The tests start their own, away from the network.
+stop_servers_of() {
+    local package
+    for package; do
+        case $package in
+        haproxy | nfs-ganesha) as_root systemctl disable --now "$package" ;;
+        nfs-kernel-server) as_root systemctl disable --now nfs-server ;;
+        rpcbind) as_root systemctl disable --now rpcbind.socket rpcbind ;;
+        esac
+    done
 }
 
 # build DIRECTORY [MESON OPTION]...: says nothing unless it fails.

@@ -48,10 +48,13 @@ size_t stream_receive(struct stream *stream, void *direct, size_t direct_length,
 {
 	struct iovec pieces[2] = {{direct, direct_length}};
 	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = 2};
+	uint32_t events = stream->qp->fd_events & ~(uint32_t)EPOLLOUT;
 	ssize_t got;
 
 	stream->drained = true;
-	if (stream->end_code != 0)
+	/* A loop that spins hears sooner by asking. One that does not is about to be told. */
+	if (stream->end_code != 0 ||
+	    (stream->emptied && events == 0 && stream->qp->home.loop->spin_ns == 0))
 		return 0;
 	if (!make_room_to_receive(stream)) {
 		fail(stream, -ENOMEM);
@@ -63,6 +66,10 @@ size_t stream_receive(struct stream *stream, void *direct, size_t direct_length,
 	got = direct_length > 0
 		      ? recvmsg(stream->qp->fd, &message, MSG_DONTWAIT)
 		      : recv(stream->qp->fd, pieces[1].iov_base, pieces[1].iov_len, MSG_DONTWAIT);
+	/* An end that was announced together with the last bytes is not announced again. */
+	stream->end_announced |= (events & ~(uint32_t)EPOLLIN) != 0;
+	stream->emptied =
+		!stream->end_announced && got < (ssize_t)(direct_length + pieces[1].iov_len);
 	if (got <= 0) {
 		if (got == 0 || errno != EAGAIN)
 			stream->end_code = got == 0 ? -ESHUTDOWN : -errno;

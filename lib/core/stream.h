@@ -21,6 +21,8 @@ struct stream {
 	uint32_t start, end;
 	/* The last receive found nothing; or found the end, with `end_code` saying why. */
 	bool drained;
+	/* The last receive left the socket empty, so anything new will show in `fd_events`. */
+	bool emptied, end_announced;
 	int end_code;
 
 	/* The lane lies in this block. */

@@ -69,10 +69,12 @@ static int forward_start(struct rpcdp_request *request, struct rpcdp_xdr message
 	call.context = forward = pool_alloc(&from->worker->pool, sizeof(*forward));
 	if (forward == NULL)
 		return -ENOMEM;
+	/* NULL has nothing to find. */
 	*forward = (struct forward){request,
 				    from->context,
 				    from->worker,
-				    identify(&message),
+				    request->procedure != 0 ? identify(&message)
+							    : (struct nfs_procedure){0},
 				    .arrived = request->since,
 				    .forwarded = from->worker->loop.now};
 	result = whole_call(rpc_conn_from(onward), &call);
@@ -125,7 +127,7 @@ static void pass_reply_on(struct forward *forward, struct conn *backend, struct 
 	bool understood = true;
 
 	parts[0] = (struct rpcdp_part){message.next, (uint32_t)message.left, RPCDP_PART_ENCODED};
-	if (forward->procedure.version != 0 && forward->procedure.number != 0) {
+	if (forward->procedure.version != 0) {
 		oncrpc_parse_reply(message, forward->request->xid, &reply);
 		hint_at_port(forward, backend, &reply);
 		if (reply.status == RPCDP_OK)

@@ -58,11 +58,10 @@ static __rte_noinline void take_any(struct rpc_conn *rpc, const struct qp_event 
 		responder_take_call(rpc, &header, message);
 }
 
-static __rte_always_inline bool take_plain_success(struct rpc_conn *rpc, uint32_t xid,
+static __rte_always_inline bool take_plain_success(struct rpc_conn *rpc, struct call_entry *entry,
 						   uint32_t credits, struct rpcdp_xdr results)
 {
 	struct requester *requester = &rpc->requester;
-	struct call_entry *entry = call_table_find(&requester->table, xid);
 	struct rpcdp_result result;
 
 	if (unlikely(entry == NULL || entry->state != CALL_PENDING || entry->call != NULL))
@@ -79,23 +78,16 @@ static __rte_always_inline bool take_plain_success(struct rpc_conn *rpc, uint32_
 	return true;
 }
 
-static __rte_always_inline bool take_plain_call(struct rpc_conn *rpc, uint32_t xid,
-						const struct oncrpc_call *call,
-						struct rpcdp_xdr args)
+static __rte_always_inline bool start_request(struct rpc_conn *rpc, uint32_t xid,
+					      const struct oncrpc_call *call,
+					      rpcdp_handler_fn *handler, struct rpcdp_xdr args)
 {
 	struct responder *responder = &rpc->responder;
-	const struct rpcdp_program *program = responder->recent;
 	struct rpcdp_request *request =
 		likely(responder->spare != NULL) ? responder->spare : responder_make_spare(rpc);
-	rpcdp_handler_fn *handler;
 
-	if (unlikely(request == NULL || program == NULL || program->program != call->program ||
-		     program->version != call->version ||
-		     call->procedure >= program->procedure_count || rpc->conn.state != CONN_OPEN ||
+	if (unlikely(request == NULL || rpc->conn.state != CONN_OPEN ||
 		     rpc->send_backlog > SEND_BACKLOG_MAX))
-		return false;
-	handler = program->procedures[call->procedure].handler;
-	if (unlikely(handler == NULL && call->procedure != 0))
 		return false;
 	request->xid = xid;
 	request->program = call->program;
@@ -103,8 +95,50 @@ static __rte_always_inline bool take_plain_call(struct rpc_conn *rpc, uint32_t x
 	request->has_auth_sys = false;
 	rpc_use_credit(rpc);
 	RPC_COUNT(rpc, requests_received, 1);
-	request_hand_over(request, handler != NULL ? handler : request_answer_null, args);
+	request_hand_over(request, handler, args);
 	return true;
+}
+
+static __rte_always_inline bool take_plain_call(struct rpc_conn *rpc, uint32_t xid,
+						const struct oncrpc_call *call,
+						struct rpcdp_xdr args)
+{
+	const struct rpcdp_program *program = rpc->responder.recent;
+	rpcdp_handler_fn *handler;
+
+	if (unlikely(program == NULL || program->program != call->program ||
+		     program->version != call->version ||
+		     call->procedure >= program->procedure_count))
+		return false;
+	handler = program->procedures[call->procedure].handler;
+	return likely(handler != NULL || call->procedure == 0) &&
+	       start_request(rpc, xid, call, handler != NULL ? handler : request_answer_null, args);
+}
+
+/* The same for whole messages, whatever their RPC headers say. Calls on a stream have a price. */
+static __rte_noinline bool take_plain_whole(struct rpc_conn *rpc, const uint8_t *data,
+					    uint32_t length)
+{
+	struct rpcdp_xdr message =
+		rpcdp_xdr_reader(data + rpc->header_size, length - rpc->header_size);
+	uint32_t xid, credits = rpc->requester.window.size;
+	struct oncrpc_call call;
+	uint64_t prefix;
+
+	if (length < rpc->header_size + ONCRPC_SUCCESS_SIZE)
+		return false;
+	prefix = get_be64(message.next);
+	xid = (uint32_t)(prefix >> 32);
+	if (rpc->header_size != 0 && !rpcrdma_get_plain(data, &xid, &credits))
+		return false;
+	if (prefix == word_pair(xid, ONCRPC_REPLY))
+		return take_plain_success(rpc, call_table_search(&rpc->requester.table, xid),
+					  credits, message);
+	if (prefix != word_pair(xid, ONCRPC_CALL) || message.left < ONCRPC_CALL_MIN ||
+	    rpc->header_size == 0 || rpc->responder.flooded)
+		return false;
+	oncrpc_get_plain_call(message.next, xid, &call);
+	return start_request(rpc, xid, &call, rpc_endpoint_of(rpc)->whole.handler, message);
 }
 
 static __rte_always_inline bool take_plain(struct rpc_conn *rpc, const uint8_t *data,
@@ -120,7 +154,7 @@ static __rte_always_inline bool take_plain(struct rpc_conn *rpc, const uint8_t *
 	length -= RPCRDMA_HEADER_MIN;
 	if (get_be32(message + RPC_TYPE_OFFSET) == ONCRPC_REPLY)
 		return oncrpc_is_plain_success(message, xid) &&
-		       take_plain_success(rpc, xid, credits,
+		       take_plain_success(rpc, call_table_find(&rpc->requester.table, xid), credits,
 					  rpcdp_xdr_reader(message + ONCRPC_SUCCESS_SIZE,
 							   length - ONCRPC_SUCCESS_SIZE));
 	return length >= ONCRPC_CALL_MIN && oncrpc_get_plain_call(message, xid, &call) &&
@@ -152,7 +186,9 @@ void rpc_receive(struct conn *conn, const struct qp_event *events, unsigned int 
 			event->work->completed(event->work);
 		} else if (unlikely(!may_be_plain ||
 				    !take_plain(rpc, event->data, event->length))) {
-			take_any(rpc, event);
+			if (!rpc_carries_whole(rpc) ||
+			    !take_plain_whole(rpc, event->data, event->length))
+				take_any(rpc, event);
 		}
 	}
 	conn->messages_received += messages;
