@@ -24,6 +24,7 @@ def test_verbs_on_rxe_and_siw(guest_image, build, processes, sanitized):
 
 
 @pytest.mark.root
+@pytest.mark.unsanitized
 def test_verbs_on_siw_and_iwarp_serve_each_other(start_guest, in_namespace, build, start_app, gen,
                                                  tmp_path):
     app = start_app(f"rpc+iwarp://{HOST}", prefix=in_namespace)

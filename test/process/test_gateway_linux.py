@@ -8,7 +8,7 @@ import pytest
 from harness import need, wait_until
 from nfs_site import Site
 
-pytestmark = [pytest.mark.root, pytest.mark.guests]
+pytestmark = [pytest.mark.root, pytest.mark.unsanitized]
 VERSIONS = ["3", "4.0", "4.1", "4.2"]
 FULL = os.environ.get("RPCDP_MATRIX") == "full"
 # Every version meets both drivers and both servers. The restart is of the first named.
