@@ -100,6 +100,8 @@ static void check_listeners(const struct cli *cli, const struct rpcdp_plan *plan
 {
 	struct rpcdp_plan_listener listener;
 	struct rpcdp_error error;
+	const struct rpcdp_plan_listener *planned;
+	unsigned int position = 0;
 	bool has_gateway = false;
 
 	for (unsigned int i = 0; listener_at(cli, plan, i, &listener); i++) {
@@ -114,6 +116,16 @@ static void check_listeners(const struct cli *cli, const struct rpcdp_plan *plan
 				 "%s: backend and allow need \"service\": \"gateway\"",
 				 listener.url);
 	}
+	if (has_gateway && !cli_has(cli, "listen") && rpcdp_plan_listener(plan, 0) == NULL)
+		cli_exit(EXIT_BAD_USAGE, "the gateway needs --listen, such as rpc+verbs://0.0.0.0");
+	cli_next(cli, "backend", &position);
+	if (cli_next(cli, "backend", &position) != NULL)
+		cli_exit(EXIT_BAD_USAGE,
+			 "--backend: give one; in a file each listener has its own");
+	for (unsigned int i = 0; (planned = rpcdp_plan_listener(plan, i)) != NULL; i++)
+		if (is_gateway(planned) && cli_has(cli, "listen") && !cli_has(cli, "service"))
+			cli_exit(EXIT_BAD_USAGE, "--listen replaces the file's gateway: say with "
+						 "--service what it is to run");
 	if (!has_gateway && (cli_has(cli, "backend") || cli_has(cli, "allow")))
 		cli_exit(EXIT_BAD_USAGE, "--backend and --allow need --service gateway");
 }

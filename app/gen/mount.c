@@ -74,7 +74,8 @@ static bool find_port(struct mount *mount)
 
 	snprintf(url, sizeof(url), "rpc+tcp://%s:%d", mount->host, PORTMAP_PORT);
 	if (errand_open(&errand, mount->work, url, &error) < 0) {
-		cli_say("no portmapper: %s; start rpcbind there, or " NAME_MOUNT, error.message);
+		cli_say("no portmapper; start rpcbind there, or " NAME_MOUNT " (%s)",
+			error.message);
 		return false;
 	}
 	status = ask_for_port(&errand, &mount->port);
@@ -148,7 +149,7 @@ bool mount_export(struct mount *mount, const struct workload *work)
 	if (mount->port == 0 && !find_port(mount))
 		return false;
 	if (dial(mount, &errand, &error) < 0) {
-		cli_say("no MOUNT service: %s; " NAME_MOUNT, error.message);
+		cli_say("no MOUNT service: %s", error.message);
 		return false;
 	}
 	status = call_with_path(&errand, MOUNT_MNT);

@@ -35,6 +35,8 @@ static bool is_ok(const struct answer *answer)
 
 static const char *text_of(const struct answer *answer)
 {
+	if (answer->status == RPCDP_OUTCOME_UNKNOWN)
+		return "the server closed the link: check the address and, for a gateway, its log";
 	return answer->status != RPCDP_OK ? rpcdp_status_text(answer->status)
 					  : nfs_cause_text(nfs_cause_of(answer->reply.status));
 }

@@ -177,7 +177,8 @@ static void call_the_roll(struct timer *timer)
 	if (listener->id != NULL) {
 		if (device_node(listener->id->verbs) != listener->node)
 			lose_device(listener);
-	} else if (listen_at(listener, (struct sockaddr *)&listener->bound) == 0) {
+	} else if (listen_at(listener, (struct sockaddr *)&listener->bound) == 0 &&
+		   listener->id != NULL) {
 		listener->node = device_node(listener->id->verbs);
 		/* The connection manager still offers a device that is waiting to go. */
 		if (listener->node == 0)
@@ -265,20 +266,20 @@ static int start_listening(struct card_listener *listener, struct rpcdp_error *e
 				 "cannot listen at %s: no RDMA device has that address; `rpcdp-ctl "
 				 "doctor` lists the ports",
 				 address->host);
-	if (listener->id == NULL)
+	if (result != 0 || listener->id == NULL)
 		return tcp_explain_listen(address, result, error);
 	device = listener->id->verbs;
 	if (device != NULL && card_check_device(path, device->device, error) < 0)
 		return -ENODEV;
 	if (card_check_ports(path, &ports) < 0)
 		say(listener, ports.message);
+	listener->bound = listener->id->route.addr.src_storage;
+	address->port = ntohs(rdma_get_src_port(listener->id));
+	address->has_port = true;
 	if (device != NULL) {
 		listener->node = device_node(device);
 		call_the_roll(&listener->roll_call);
 	}
-	listener->bound = listener->id->route.addr.src_storage;
-	address->port = ntohs(rdma_get_src_port(listener->id));
-	address->has_port = true;
 	return 0;
 }
 

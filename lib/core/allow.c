@@ -34,6 +34,9 @@ static struct in6_addr masked(struct in6_addr address, unsigned int prefix_lengt
 
 static bool holds(const struct network *network, struct in6_addr address)
 {
+	/* ::/0 is all of IPv6, and none of IPv4. */
+	if (IN6_IS_ADDR_V4MAPPED(&address) && network->prefix_length < ADDRESS_BITS - IPV4_BITS)
+		return false;
 	address = masked(address, network->prefix_length);
 	return IN6_ARE_ADDR_EQUAL(&address, &network->start);
 }

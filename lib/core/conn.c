@@ -264,7 +264,8 @@ void conns_drain(struct rpcdp_worker *worker)
 	struct conn *conn;
 
 	TAILQ_FOREACH(conn, &worker->conns, in_worker)
-		conn_end(conn, CONN_DRAINING);
+		if (!conn->endpoint->outlasts_drain)
+			conn_end(conn, CONN_DRAINING);
 }
 
 void conns_abort(struct rpcdp_worker *worker)

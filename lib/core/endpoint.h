@@ -59,6 +59,8 @@ struct endpoint {
 	struct settings settings;
 	struct rpcdp_conn_events events;
 	void *context;
+	/* Its connections serve others, whose end closes them, so a drain leaves them alone. */
+	bool outlasts_drain;
 	/* Of a listener on a network. */
 	struct allow_list allow;
 	/* Frees what the rest of its structure holds. May be NULL. */

@@ -4,9 +4,12 @@
 
 #include "service/gateway.h"
 
+#include <unistd.h>
+
 #include <rpcdp/gateway.h>
 
 #include "core/error.h"
+#include "core/tcp.h"
 #include "transport/rpc/record_qp.h"
 
 struct gateway {
@@ -72,7 +75,7 @@ int rpcdp_gateway_check(const char *url, const struct rpcdp_gateway *gateway,
 
 	settings_init(&front.settings);
 	settings_init(&back.settings);
-	if (gateway->backend == NULL)
+	if (gateway->backend == NULL || strstr(gateway->backend, "://") == NULL)
 		return error_set(error, -EINVAL,
 				 "the gateway needs a backend, such as rpc+tcp://192.0.2.1");
 	if (endpoint_parse(&front, &rpc_transport, url, error) < 0 ||
@@ -81,6 +84,12 @@ int rpcdp_gateway_check(const char *url, const struct rpcdp_gateway *gateway,
 	if (back.driver != &record_driver)
 		return address_refuse(gateway->backend,
 				      "a backend is on TCP, as in rpc+tcp://192.0.2.1", error);
+	if (back.address.port == 0)
+		return address_refuse(gateway->backend, "a backend's port cannot be 0", error);
+	/* Without credits, nothing would hold back a client that does not read its replies. */
+	if (front.driver == &record_driver)
+		return address_refuse(url, "the gateway listens on RDMA, as in rpc+iwarp://0.0.0.0",
+				      error);
 	result = allow_list_parse(&allow, gateway->allow, error);
 	free(allow.networks);
 	if (result == 0 && allow.count == 0 && front.driver->uses_ports)
@@ -90,6 +99,21 @@ int rpcdp_gateway_check(const char *url, const struct rpcdp_gateway *gateway,
 			"may connect: give allow a network, such as 192.0.2.0/24",
 			url);
 	return result;
+}
+
+/* Now, and not when the first client comes. */
+static int check_privilege(const struct endpoint *back, struct rpcdp_error *error)
+{
+	int fd = back->settings.reserved_port ? tcp_socket(AF_INET, &back->settings) : -1, result;
+
+	if (fd < 0)
+		return 0;
+	result = tcp_bind_reserved(fd, AF_INET);
+	close(fd);
+	return result == -EACCES
+		       ? error_set(error, result,
+				   "the backend's reserved_port needs root or CAP_NET_BIND_SERVICE")
+		       : 0;
 }
 
 static void release(struct endpoint *front)
@@ -118,12 +142,14 @@ struct rpcdp_listener *rpcdp_gateway_listen(struct rpcdp *rpcdp, const char *url
 		(struct rpcdp_conn_events){.opened = client_opened, .closed = client_closed};
 	gateway->front.whole = (struct rpcdp_procedure){gateway_forward_call, gateway_is_eligible};
 	gateway->back = rpc_endpoint_create(rpcdp, wanted->backend, NULL, error);
-	if (gateway->back == NULL || allow_list_parse(&front->allow, wanted->allow, error) < 0) {
+	if (gateway->back == NULL || check_privilege(gateway->back, error) < 0 ||
+	    allow_list_parse(&front->allow, wanted->allow, error) < 0) {
 		endpoint_drop(front);
 		return NULL;
 	}
 	/* Only the client knows which calls may run twice. */
 	gateway->back->settings.reconnect = false;
+	gateway->back->outlasts_drain = true;
 	gateway->back->events.closed = backend_closed;
 	((struct rpc_endpoint *)gateway->back)->whole.handler = gateway_forward_callback;
 	return listener_open(front, error);

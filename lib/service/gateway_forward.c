@@ -85,7 +85,7 @@ static int forward_start(struct rpcdp_request *request, struct rpcdp_xdr message
 
 static void abandon(struct rpcdp_request *request)
 {
-	/* One that is not held is answered with SYSTEM_ERR when its handler returns. */
+	request_settle(request);
 	if (request->held)
 		request_free(request);
 }
@@ -156,7 +156,7 @@ static void call_ended(struct rpcdp_result *result, void *context)
 	if (result->status == RPCDP_TIMED_OUT)
 		conn_break(backend, -ETIMEDOUT,
 			   "the back end did not answer a call within call_timeout");
-	pair_close(forward->pair);
+	rpcdp_conn_close(forward->pair->client);
 	abandon(forward->request);
 	forward_free(forward);
 }
@@ -184,6 +184,11 @@ static void callback_ended(struct rpcdp_result *result, void *context)
 	const struct rpcdp_part whole = {result->xdr.next, (uint32_t)result->xdr.left,
 					 RPCDP_PART_ENCODED};
 
+	/* It keeps its credit, which may be the only one: later callbacks would be lost in silence.
+	 */
+	if (result->status == RPCDP_TIMED_OUT)
+		conn_break(conn_of(forward->pair->client), -ETIMEDOUT,
+			   "the client did not answer a callback within call_timeout");
 	gauge_add(&forward->worker->counters.gateway_callbacks, result->status == RPCDP_OK);
 	if (result->status == RPCDP_OK)
 		whole_reply(forward->request, &whole, 1, false, NULL, NULL);

@@ -64,9 +64,9 @@ def test_either_end_takes_the_other_with_it(start_gateway, backend, start_gen):
     gateway.wait_for_output("no back end: nothing listens", "stderr")
 
 
-@pytest.mark.parametrize("driver", ["iwarp", "tcp"])
+@pytest.mark.parametrize("driver", ["iwarp"])
 def test_a_client_outside_allow_is_refused_and_counted(start_gateway, start_gen, driver):
-    gateway = start_gateway(allow=["127.0.0.2/31", "::1"])
+    gateway = start_gateway(allow=["127.0.0.2/31", "::/0"])
     start_gen(gateway.url, **NULL).wait(1)
     stats = gateway.telemetry()
     assert stats["connections_denied"] == 1 and stats["connections_accepted"] == 0
@@ -78,6 +78,8 @@ def test_a_client_outside_allow_is_refused_and_counted(start_gateway, start_gen,
     (["--service", "gateway", "--backend", BACKEND], "give allow a network"),
     (["--service", "gateway", "--backend", "rpc+shm://x", "--allow", "::1"], "is on TCP"),
     (["--service", "gateway", "--backend", BACKEND, "--allow", "10.0.0.1/8"], "past its prefix"),
+    (["--service", "gateway", "--backend", BACKEND, "--allow", "::1", "--listen", BACKEND],
+     "listens on RDMA"),
     (["--allow", "::1"], "need --service gateway")])
 def test_an_unsafe_or_senseless_gateway_does_not_start(build, processes, arguments, complaint):
     assert complaint in processes.run(build.app, "--listen", "rpc+iwarp://127.0.0.1:0", *arguments,

@@ -82,6 +82,17 @@ def test_a_program_sees_what_it_sees_on_tcp(play, new_url, route, scene):
     assert seen == expected
 
 
+@pytest.mark.root
+def test_batched_calls_keep_their_order_when_some_exceed_a_packet(build, processes, in_namespace):
+    processes.run(*in_namespace, "ip", "link", "set", "lo", "mtu", "1500")
+    url = "rpc+iwarp://127.0.0.1"
+    server = processes.start(*in_namespace, build.path / "test/tirpc-server", url)
+    server.wait_for_output("^ready")
+    client = processes.run(*in_namespace, build.path / "test/tirpc-client", url, "batch", "exit")
+    assert SCENES["batch"] in client.stdout
+    server.wait()
+
+
 def test_messages_over_the_limit_fail_and_the_link_stays(play, listen_url):
     assert play("limits", listen_url, lambda url: url + "?max_message=1MiB").splitlines() == [
         "at the limit: RPC: Success (0)",

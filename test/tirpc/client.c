@@ -280,7 +280,8 @@ static void batch(void)
 	u_int batched = 0, shipped = 0;
 
 	for (u_int i = 0; i < 6000; i++)
-		batched += send_note(i, i % 1000 == 500 ? 300000 : 8, NULL) == RPC_SUCCESS;
+		batched += send_note(i, i % 1000 == 500 ? 300000 : 8 + i % 2 * 2000, NULL) ==
+			   RPC_SUCCESS;
 	try("batch", TAKE_COUNT, 0, 0);
 	for (u_int i = 0; i < 600; i++)
 		shipped += call(ECHO, message_of(i, 8), 0) == RPC_TIMEDOUT;

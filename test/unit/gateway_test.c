@@ -25,17 +25,17 @@ struct scene {
 	struct raw *client, *server;
 };
 
-static struct scene set_scene(const char *driver, const char *backend_options)
+static struct scene set_scene_with(const char *driver, const char *const *settings)
 {
-	struct scene scene = {.rig = rig_create(driver, NULL)};
-	char front[ADDRESS_TEXT_MAX], back[2 * ADDRESS_TEXT_MAX];
+	struct scene scene = {.rig = rig_create(driver, settings)};
+	char front[ADDRESS_TEXT_MAX], back[ADDRESS_TEXT_MAX];
 	const struct rpcdp_gateway gateway = {back, (const char *[]){"0.0.0.0/0", "::/0", NULL}};
 	struct rpcdp_listener *listener;
 
 	memcpy(front, scene.rig->url, sizeof(front));
 	snprintf(scene.rig->url, sizeof(scene.rig->url), "rpc+tcp://127.0.0.1:0");
 	scene.server = raw_listen(scene.rig, "");
-	snprintf(back, sizeof(back), "%s%s", scene.rig->url, backend_options);
+	memcpy(back, scene.rig->url, sizeof(back));
 	listener = rpcdp_gateway_listen(scene.rig->rpcdp, front, &gateway, NULL);
 	CHECK(listener != NULL);
 	snprintf(scene.rig->url, sizeof(scene.rig->url), "%s", rpcdp_listener_url(listener));
@@ -43,6 +43,11 @@ static struct scene set_scene(const char *driver, const char *backend_options)
 	raw_await_link(scene.client);
 	raw_await_link(scene.server);
 	return scene;
+}
+
+static struct scene set_scene(const char *driver)
+{
+	return set_scene_with(driver, NULL);
 }
 
 static void end_scene(struct scene scene)
@@ -61,7 +66,7 @@ static struct qp_key offer(struct scene scene, uint8_t **memory, uint32_t length
 
 RDMA_TEST(calls_keep_their_xids_and_may_be_answered_in_any_order)
 {
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 
 	/* They differ only in their top byte, as Linux's do. */
 	for (uint32_t round = 0; round < 4; round++) {
@@ -84,7 +89,7 @@ RDMA_TEST(calls_keep_their_xids_and_may_be_answered_in_any_order)
 
 RDMA_TEST(each_read_of_a_compound_takes_the_next_chunk)
 {
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 	uint8_t *first, *third, *fourth;
 	struct qp_key a = offer(scene, &first, 8), c = offer(scene, &third, 8),
 		      d = offer(scene, &fourth, 8);
@@ -108,7 +113,7 @@ RDMA_TEST(each_read_of_a_compound_takes_the_next_chunk)
 
 RDMA_TEST(a_reply_that_cannot_be_parsed_is_never_guessed_at)
 {
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 	uint32_t size = scene.client->setup.receive_size;
 	uint8_t *data, *whole, *reply = test_alloc(size);
 	struct qp_key chunk = offer(scene, &data, size), route = offer(scene, &whole, size);
@@ -146,7 +151,7 @@ RDMA_TEST(a_reply_that_cannot_be_parsed_is_never_guessed_at)
 
 RDMA_TEST(read_chunks_go_back_in_place_where_the_binding_allows_them)
 {
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 	uint8_t *data;
 	struct qp_key key = offer(scene, &data, 8);
 
@@ -168,7 +173,7 @@ RDMA_TEST(read_chunks_go_back_in_place_where_the_binding_allows_them)
 RDMA_TEST(gss_messages_pass_intact_and_only_unwrapped_ones_are_reduced)
 {
 	enum { NONE = 1, INTEGRITY };
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 	uint8_t *data;
 
 	for (uint32_t service = NONE; service <= INTEGRITY; service++) {
@@ -193,7 +198,7 @@ RDMA_TEST(gss_messages_pass_intact_and_only_unwrapped_ones_are_reduced)
 
 RDMA_TEST(other_programs_and_their_rejections_pass_intact)
 {
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 
 	raw_send_words(scene.client,
 		       WORDS(PLAIN_HEADER(1, 1), 1, 0, 2, 100227, 3, 6, 0, 0, 0, 0, 42));
@@ -205,7 +210,7 @@ RDMA_TEST(other_programs_and_their_rejections_pass_intact)
 
 RDMA_TEST(a_callback_travels_back_even_with_the_xid_of_a_call)
 {
-	struct scene scene = set_scene(driver, "");
+	struct scene scene = set_scene(driver);
 	uint32_t size = scene.client->setup.receive_size;
 	uint8_t *too_large = test_alloc(size);
 
@@ -227,7 +232,8 @@ RDMA_TEST(a_callback_travels_back_even_with_the_xid_of_a_call)
 RDMA_TEST(a_lost_or_silent_back_end_ends_the_client_with_no_answer_and_no_repeat)
 {
 	for (unsigned int silent = 0; silent < 2; silent++) {
-		struct scene scene = set_scene(driver, silent ? "?call_timeout=30ms" : "");
+		struct scene scene = set_scene_with(
+			driver, (const char *[]){"call_timeout", silent ? "300ms" : "60s", NULL});
 
 		raw_send_words(scene.client, WORDS(PLAIN_HEADER(1, 1), NFS_CALL(1, 3, 12)));
 		raw_next(scene.server);
@@ -236,8 +242,39 @@ RDMA_TEST(a_lost_or_silent_back_end_ends_the_client_with_no_answer_and_no_repeat
 		RIG_RUN_UNTIL(scene.rig, scene.client->error.code != 0);
 		rig_run_for(scene.rig, 30);
 		CHECK(scene.client->received == 0 && scene.server->received == 1);
+		CHECK_SAYS(scene.rig->rpcdp->closes[0].cause.message, silent ? "call_timeout" : "");
 		end_scene(scene);
 	}
+}
+
+RDMA_TEST(a_client_that_ignores_a_callback_is_made_to_reconnect)
+{
+	struct scene scene =
+		set_scene_with(driver, (const char *[]){"call_timeout", "300ms", NULL});
+
+	raw_send_words(scene.client, WORDS(PLAIN_HEADER(1, 1), NFS_CALL(1, 4, 1)));
+	raw_next(scene.server);
+	raw_send_words(scene.server, WORDS(SUCCESS_HEADER(1)));
+	raw_send_words(scene.server, WORDS(2, 0, 2, 0x40000000, 1, 1, 0, 0, 0, 0));
+	RIG_RUN_UNTIL(scene.rig, scene.client->error.code != 0);
+	CHECK_EQUAL(scene.client->received, 2);
+	end_scene(scene);
+}
+
+RDMA_TEST(a_drain_forwards_a_call_that_was_still_being_pulled)
+{
+	struct scene scene = set_scene(driver);
+	uint8_t *data;
+	struct qp_key key = offer(scene, &data, 4 * MIB);
+
+	raw_send_words(scene.client, WORDS(1, 1, 1, RDMA_MSG, 1, 64, SEGMENT(key, 4 * MIB), 0, 0, 0,
+					   NFS_CALL(1, 3, 7), 0, 0, 0, 4 * MIB, 0, 4 * MIB));
+	RIG_RUN_UNTIL(scene.rig, RIG_COUNTER(scene.rig, requests_received) == 1);
+	rpcdp_drain(scene.rig->rpcdp);
+	CHECK_EQUAL(raw_next(scene.server).length, 64 + 4 * MIB);
+	raw_send_words(scene.server, WORDS(SUCCESS_HEADER(1), 0));
+	raw_expect_words(scene.client, WORDS(PLAIN_HEADER(1, ANY), SUCCESS_HEADER(1), 0));
+	end_scene(scene);
 }
 
 TEST(random_compounds_are_cut_at_their_reads_and_nowhere_else)

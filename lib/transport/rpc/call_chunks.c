@@ -180,7 +180,8 @@ static enum rpcdp_status send_short(struct rpc_conn *rpc, struct call *call)
 
 	if (length > rpc->conn.inline_send)
 		return RPCDP_TOO_LARGE;
-	if (call->borrows_body && !qp_lane_make_room(rpc->conn.qp, length))
+	if (call->borrows_body &&
+	    (rpc->send_backlog > 0 || !qp_lane_make_room(rpc->conn.qp, length)))
 		return send_borrowed(rpc, call);
 	send = send_reserve(rpc, length);
 	if (send.bytes == NULL)

@@ -39,6 +39,19 @@ static size_t price_on_stream(const struct rpc_conn *rpc, size_t length)
 	       budget_is_overdrawn(&rpc->conn.worker->rpcdp->receive_budget);
 }
 
+/* An answer of ours in place of a whole message's would be taken for its real responder's. */
+static void turn_away(struct rpcdp_request *request)
+{
+	if (!rpc_carries_whole(request->rpc)) {
+		rpcdp_reject(request, RPCDP_SYSTEM_ERR);
+		return;
+	}
+	conn_break(&request->rpc->conn, -ENOMEM,
+		   "there is no room for another of the peer's calls");
+	if (request->held)
+		request_free(request);
+}
+
 void responder_take_call(struct rpc_conn *rpc, const struct rpcrdma_header *header,
 			 struct rpcdp_xdr message)
 {
@@ -70,7 +83,7 @@ void responder_take_call(struct rpc_conn *rpc, const struct rpcrdma_header *head
 	else if (!refused && request_hold(request, header, message))
 		request_admit(request, price);
 	else
-		rpcdp_reject(request, RPCDP_SYSTEM_ERR);
+		turn_away(request);
 }
 
 static void make_move(const struct move *move, void *context)
@@ -149,5 +162,5 @@ void request_start(struct rpcdp_request *request)
 	if (request->chunks.read_segments == 0)
 		request_dispatch(request, request->xdr, NULL);
 	else if (!start_pull(request))
-		rpcdp_reject(request, RPCDP_SYSTEM_ERR);
+		turn_away(request);
 }

@@ -79,7 +79,9 @@ struct send send_reserve(struct rpc_conn *rpc, uint32_t length)
 {
 	struct send send = {.length = length};
 
-	if (qp_lane_make_room(rpc->conn.qp, length))
+	/* The lane could overtake an earlier Send that had to be posted. */
+	if (!(rpc->send_backlog > 0 && rpc_carries_whole(rpc)) &&
+	    qp_lane_make_room(rpc->conn.qp, length))
 		send.bytes = qp_lane_take(rpc->conn.qp, length);
 	else
 		send.transfer = transfer_create(rpc, 0, length);

@@ -30,7 +30,8 @@ static bool send_at_once(struct rpc_conn *rpc, const struct whole_call *call)
 	struct call_entry entry = entry_for(call);
 
 	if (requester->table.count >= requester->fast_limit || rpc->conn.state != CONN_OPEN ||
-	    whole_needs_reply_chunk(rpc, call->reply) || !rpc_has_lane_for(rpc, length, FULL))
+	    rpc->send_backlog > 0 || whole_needs_reply_chunk(rpc, call->reply) ||
+	    !rpc_has_lane_for(rpc, length, FULL))
 		return false;
 	entry.since = loop_time(&rpc->conn.worker->loop);
 	entry.deadline = time_after(

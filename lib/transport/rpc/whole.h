@@ -25,7 +25,7 @@ struct whole_call {
 	void *context;
 };
 
-/* As rpcdp_call(). */
+/* As rpcdp_call(). Calls without Read chunks arrive in the order in which they were made. */
 int whole_call(struct rpc_conn *rpc, const struct whole_call *call);
 
 /*
