@@ -4,8 +4,10 @@
 # and leaves NAME.N.out and then NAME.N.status. The script `exit` ends it.
 guest_scripts=$(dirname "$0")
 export guest_scripts
+# Starting sleep(1) ten times a second would take a sixth of an emulated CPU.
+exec {never}<> <(:)
 for ((step = 1; ; step++)); do
-    until [ -e "$1.$step" ]; do sleep 0.1; done
+    until [ -e "$1.$step" ]; do read -rt 0.1 -u "$never"; done
     [ "$(< "$1.$step")" != exit ] || exit 0
     (
         bash -eu -o pipefail "$1.$step" > "$1.$step.out" 2>&1

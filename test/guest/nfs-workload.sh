@@ -25,7 +25,8 @@ for size in "${sizes[@]}"; do
 done
 [ "$(readlink link)" = "$target" ]
 diff -r include "$tree/include" && diff -r drivers "$tree/drivers"
-[ "$(find ../crowd -mindepth 1 -printf '%f\n' | sort -u | wc -l)" = 10000 ]
+# Unlike find, this asks for no entry's attributes.
+[ "$(printf '%s\n' ../crowd/* | sort -u | wc -l)" = 10000 ]
 fio --name=mixed --size=4M --rw=randwrite --bsrange=512-256k --bs_unaligned --direct=1 \
     --ioengine=libaio --iodepth=8 --verify=crc32c --verify_state_save=0 --output=/run/fio.txt ||
     { cat /run/fio.txt && exit 1; }

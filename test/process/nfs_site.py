@@ -9,7 +9,8 @@ import subprocess
 
 from harness import SOURCE, wait_until
 
-NETWORK = "198.51.100.0/24"
+# Emulated guests pay by the packet.
+MTU = 9000
 GATEWAY, CLIENT, BACKEND = "198.51.100.1", "198.51.100.2", "198.51.100.3"
 MAKE_CROWD = "mkdir crowd && cd crowd && seq -f entry-with-a-long-name-%g 10000 | xargs touch"
 GANESHA_CONFIG = """
@@ -30,7 +31,7 @@ class Guest:
     def __init__(self, site, name, address):
         self.stem = site.share / name
         self.steps = itertools.count(1)
-        site.ip(f"tuntap add {name} mode tap", f"link set {name} master bridge0 up")
+        site.ip(f"tuntap add {name} mode tap", f"link set {name} mtu {MTU} master bridge0 up")
         self.process = site.processes.start(
             *site.inside, SOURCE / "test/guest/linux-guest", "--timeout", "1500", "--tap", name,
             "--addr", f"{address}/24", "--share", site.share, SOURCE / "test/guest/agent.sh", name)
@@ -173,7 +174,8 @@ class Site:
     def add_host(self, name, address):
         """Returns the prefix that runs a command there."""
         inside = self.add_namespace()
-        self.ip(f"link add {name} master bridge0 up type veth peer eth0 netns {inside[-1]}")
+        self.ip(f"link add {name} mtu {MTU} master bridge0 up type veth "
+                f"peer eth0 mtu {MTU} netns {inside[-1]}")
         self.ip("link set lo up", f"address add {address}/24 dev eth0", "link set eth0 up",
                 inside=inside)
         return inside
