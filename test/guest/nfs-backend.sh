@@ -3,17 +3,11 @@
 # In the guest: Linux's NFS server on TCP alone. /run/export takes only reserved ports, as exports do
 # by default. `nfs-backend.sh again` starts the server after `rpc.nfsd 0`.
 set -eu
+# shellcheck source=test/guest/exports.sh
+. "$(dirname "$0")/exports.sh"
 if [ "${1:-}" != again ]; then
-    modprobe nfsd
-    mkdir -p /run/export
-    mount -t tmpfs tmpfs /run/export
-    mount -t nfsd nfsd /proc/fs/nfsd
-    mount -t tmpfs tmpfs /var/lib/nfs
-    mkdir /var/lib/nfs/v4recovery
-    touch /var/lib/nfs/{etab,rmtab}
-    echo 1048576 > /proc/fs/nfsd/max_block_size
-    rpcbind
-    exportfs -o rw,no_root_squash,no_subtree_check,fsid=0 198.51.100.0/24:/run/export
+    prepare_exports
+    export_tmpfs /run/export rw,no_root_squash,fsid=0
     rpc.mountd
 fi
 rpc.nfsd --grace-time 10 --lease-time 10 4

@@ -5,21 +5,11 @@
 set -eu
 # shellcheck source=test/guest/card.sh
 . "$(dirname "$0")/card.sh"
+# shellcheck source=test/guest/exports.sh
+. "$(dirname "$0")/exports.sh"
 add_card "$1"
-modprobe -a nfsd rpcrdma
-mount -t nfsd nfsd /proc/fs/nfsd
-mount -t tmpfs tmpfs /var/lib/nfs
-mkdir /var/lib/nfs/v4recovery
-touch /var/lib/nfs/{etab,rmtab}
-# With little memory, the default is less.
-echo 1048576 > /proc/fs/nfsd/max_block_size
-rpcbind
-
-export_tmpfs() {
-    mkdir "$1"
-    mount -t tmpfs -o mode=755 tmpfs "$1"
-    exportfs -o "$2,no_subtree_check" "$address/24:$1"
-}
+modprobe rpcrdma
+prepare_exports
 export_tmpfs /run/export rw,no_root_squash,fsid=1
 export_tmpfs /run/squashed rw,root_squash,fsid=2
 export_tmpfs /run/read-only ro,no_root_squash,fsid=3
