@@ -24,8 +24,14 @@ def test_at_twice_its_capacity_the_server_holds(start_app, start_gen, gen, liste
     load = {"size": "4k", "connections": 8, "window": 1024, "duration": 2}
     capacity = gen(app.url, **load)["ops_per_s"]
     before = app.peak_rss()
-    result = gen(app.url, rate=int(2 * capacity), **load)
-    assert result["errors"] == 0 and result["unsent"] > 0
+    # A server that keeps up had less of the machine when it was measured.
+    for _ in range(5):
+        result = gen(app.url, rate=int(2 * capacity), **load)
+        assert result["errors"] == 0
+        if result["unsent"] > 0:
+            break
+        capacity = result["ops_per_s"]
+    assert result["unsent"] > 0
     assert result["ops_per_s"] > capacity / 5
     assert sanitized or app.peak_rss() < before + 16 * MIB
 
