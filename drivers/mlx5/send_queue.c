@@ -104,7 +104,7 @@ static uint32_t put_key_change(struct ring ring, uint32_t block, uint32_t qp_num
 		context->access_flags = window_access(binding->access);
 		context->qpn_mkey =
 			rte_cpu_to_be_32(qp_number << 8 | (binding->handle & UINT8_MAX));
-		context->start_addr = piece->address = rte_cpu_to_be_64((uintptr_t)binding->start);
+		context->start_addr = piece->address = rte_cpu_to_be_64(binding->offset);
 		context->len = rte_cpu_to_be_64(binding->length);
 		piece->byte_count = rte_cpu_to_be_32(binding->length);
 		piece->mkey = rte_cpu_to_be_32(binding->mr->lkey);

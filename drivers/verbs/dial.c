@@ -88,7 +88,8 @@ static int try_next_address(struct card_dialler *dialler, int code, struct rpcdp
 		attempt_clear(attempt);
 		if (cards_create_id(attempt->cards, &attempt->handler, &attempt->id, error) < 0)
 			return error->code;
-		if (rdma_resolve_addr(attempt->id, NULL, place->ai_addr, ADDRESS_WAIT_MS) == 0)
+		if (rdma_resolve_addr(attempt->id, (struct sockaddr *)attempt->setup->source,
+				      place->ai_addr, ADDRESS_WAIT_MS) == 0)
 			return 0;
 	}
 	return explain_unreachable(dialler, code, error);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "verbs/card_qp.h"
 
@@ -151,7 +152,8 @@ static int register_memory(struct card_qp *card, struct key *key)
 	key->mr = key->use == LOCK_BRIEF
 			  ? memlock_register_briefly(card->pd, key->start, key->length, access,
 						     card->keys.message_bytes)
-			  : memlock_register(card->pd, key->start, key->length, access, key->use);
+			  : memlock_register_at(card->pd, key->start, key->length, key->offset,
+						access, key->use);
 	return key->mr != NULL ? 0 : -errno;
 }
 
@@ -165,6 +167,7 @@ static int register_stand_in(struct card_qp *card, struct key *key)
 		return -ENOMEM;
 	key->original = key->start;
 	key->start = memcpy(copy, key->original, key->length);
+	key->offset = (uintptr_t)copy;
 	return register_memory(card, key);
 }
 
@@ -223,6 +226,8 @@ int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access
 		return refuse(card, -errno, length);
 	key->start = start;
 	key->length = length;
+	key->offset = (access & QP_SMALL_OFFSET) ? (uintptr_t)start % (size_t)getpagesize()
+						 : (uintptr_t)start;
 	key->use = (access & QP_LASTING) ? LOCK_LASTING : LOCK_BRIEF;
 	key->access = ((access & QP_REMOTE_READ) ? IBV_ACCESS_REMOTE_READ : 0) |
 		      ((access & QP_REMOTE_WRITE) ? IBV_ACCESS_REMOTE_WRITE : 0);
@@ -241,7 +246,7 @@ int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access
 	if (key->window != NULL)
 		TAILQ_INSERT_TAIL(&card->keys.changes, key, in_queue);
 	LIST_INSERT_HEAD(&card->keys.buckets[bucket_of(key->handle)], key, in_bucket);
-	*made = (struct qp_key){key->handle, (uintptr_t)key->start};
+	*made = (struct qp_key){key->handle, key->offset};
 	return 0;
 }
 

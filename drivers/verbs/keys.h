@@ -38,6 +38,8 @@ struct key {
 	/* What the peer reaches. If that is a stand-in, @original could not be registered. */
 	uint8_t *start, *original;
 	uint32_t length;
+	/* The address that the peer and the device know its first byte by. */
+	uint64_t offset;
 	struct qp_work *revocation;
 	LIST_ENTRY(key) in_bucket;
 	TAILQ_ENTRY(key) in_queue;

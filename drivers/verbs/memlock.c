@@ -28,14 +28,14 @@ uint64_t memlock_limit(void)
 	return limit.rlim_cur == RLIM_INFINITY || is_exempt() ? UINT64_MAX : limit.rlim_cur;
 }
 
-struct ibv_mr *memlock_register(struct ibv_pd *pd, const void *start, size_t length,
-				unsigned int access, enum lock_use use)
+struct ibv_mr *memlock_register_at(struct ibv_pd *pd, const void *start, size_t length,
+				   uint64_t offset, unsigned int access, enum lock_use use)
 {
 	struct ibv_mr *mr;
 
 	/* Counted first: whoever fails because of this registration must see it. */
 	atomic_fetch_add(&used[use], length);
-	mr = (ibv_reg_mr)(pd, (void *)start, length, (int)access);
+	mr = (ibv_reg_mr_iova)(pd, (void *)start, length, offset, (int)access);
 	if (mr == NULL)
 		atomic_fetch_sub(&used[use], length);
 	return mr;

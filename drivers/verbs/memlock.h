@@ -28,9 +28,16 @@ enum lock_use {
 /* UINT64_MAX if there is none, or if this process is exempt. */
 uint64_t memlock_limit(void);
 
-/* NULL with errno set on failure. */
-struct ibv_mr *memlock_register(struct ibv_pd *pd, const void *start, size_t length,
-				unsigned int access, enum lock_use use);
+/* The device will know @start as @offset, which is as far into a page. NULL with errno set. */
+struct ibv_mr *memlock_register_at(struct ibv_pd *pd, const void *start, size_t length,
+				   uint64_t offset, unsigned int access, enum lock_use use);
+
+static inline struct ibv_mr *memlock_register(struct ibv_pd *pd, const void *start, size_t length,
+					      unsigned int access, enum lock_use use)
+{
+	return memlock_register_at(pd, start, length, (uintptr_t)start, access, use);
+}
+
 void memlock_deregister(struct ibv_mr *mr, enum lock_use use);
 
 uint64_t memlock_used(enum lock_use use);

@@ -23,7 +23,7 @@ static unsigned int capabilities_of(const struct device *device)
 static bool may_share_receives(const struct device *device, const struct qp_setup *setup)
 {
 	return device->shared_pd != NULL && setup->not_ready_retries > 0 &&
-	       device->limits.max_srq > 0 &&
+	       !setup->peer_ignores_credits && device->limits.max_srq > 0 &&
 	       (uint32_t)device->limits.max_srq_wr >=
 		       setup->receive_depth + OWN_RECEIVE_BATCH + SHARED_RECEIVE_BATCH;
 }

@@ -19,7 +19,7 @@ static void describe_bind(struct ibv_send_wr *wr, const struct key *key)
 	wr->bind_mw.mw = key->window;
 	wr->bind_mw.rkey = key->handle;
 	wr->bind_mw.bind_info =
-		(struct ibv_mw_bind_info){key->mr, (uintptr_t)key->start, key->length, key->access};
+		(struct ibv_mw_bind_info){key->mr, key->offset, key->length, key->access};
 }
 
 static void describe(const struct card_qp *card, const struct send_request *request,

@@ -40,9 +40,11 @@ struct rpcdp_rds_message {
 };
 
 enum rpcdp_rds_notice {
-	/** The RDMA operation whose token is `value` has been done, and its datagram has arrived. */
+	/** The RDMA operation whose token is `value` has been done, and its datagram has arrived.
+	 */
 	RPCDP_RDS_RDMA_DONE,
-	/** The link broke under it, as a bad cookie makes it do. It is done wholly, partly or not. */
+	/** The link broke under it, as a bad cookie makes it do. It is done wholly, partly or not.
+	 */
 	RPCDP_RDS_RDMA_DROPPED,
 	/** rpcdp_rds_cancel() ended it before it began. */
 	RPCDP_RDS_RDMA_CANCELLED,
@@ -69,7 +71,8 @@ struct rpcdp_rds_events {
 	/** Takes the place of rpcdp_rds_notifications(). */
 	void (*notify)(struct rpcdp_rds *socket, const struct rpcdp_rds_notification *notification,
 		       void *context);
-	/** Something that failed with -EAGAIN or -ENOBUFS, apart from receiving, is worth a retry. */
+	/** Something that failed with -EAGAIN or -ENOBUFS, apart from receiving, is worth a retry.
+	 */
 	void (*writable)(struct rpcdp_rds *socket, void *context);
 	/**
 	 * This node has something for @p peer, and cannot reach it. It keeps trying until what is
@@ -126,7 +129,8 @@ RPCDP_API const char *rpcdp_rds_address_format(const struct rpcdp_rds *socket,
 					       char url[RPCDP_RDS_URL_MAX]);
 
 enum rpcdp_rds_option {
-	/** The port is congested from when more bytes than this are queued, until less than half. */
+	/** The port is congested from when more bytes than this are queued, until less than half.
+	 */
 	RPCDP_RDS_RECEIVE_BUFFER,
 	/** If not 0, a send that fails with -ENOBUFS is followed by RPCDP_RDS_UNCONGESTED. */
 	RPCDP_RDS_CONGESTION_MONITOR,

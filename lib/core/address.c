@@ -102,7 +102,15 @@ int address_parse(const char *url, struct address *address, struct rpcdp_error *
 	return problem != NULL ? address_refuse(url, problem, error) : 0;
 }
 
-int address_apply_options(const char *url, const struct address *address, struct settings *settings,
+static bool take_local(const char *key, const char *value, struct address *address)
+{
+	if (strcmp(key, "local") != 0 || strcmp(address->protocol, "rds") != 0)
+		return false;
+	value += *value == '[';
+	return copy_span(address->local, sizeof(address->local), value, strcspn(value, "]"));
+}
+
+int address_apply_options(const char *url, struct address *address, struct settings *settings,
 			  struct rpcdp_error *error)
 {
 	for (const char *next = strchr(url, '?'); next != NULL; next = strchr(next, '&')) {
@@ -118,7 +126,8 @@ int address_apply_options(const char *url, const struct address *address, struct
 			return address_refuse(url, "options look like ?credits=64&reconnect=off",
 					      error);
 		*equals = '\0';
-		if (settings_set(settings, address->driver, option, equals + 1, &cause) < 0)
+		if (!take_local(option, equals + 1, address) &&
+		    settings_set(settings, address, option, equals + 1, &cause) < 0)
 			return address_refuse(url, cause.message, error);
 	}
 	return 0;
@@ -131,5 +140,6 @@ void address_format(const struct address *address, char text[ADDRESS_TEXT_MAX])
 			      address->protocol, address->driver, address->host);
 
 	if (address->has_port)
-		snprintf(text + length, ADDRESS_TEXT_MAX - (size_t)length, ":%u", address->port);
+		snprintf(text + length, ADDRESS_TEXT_MAX - (size_t)length,
+			 address->port_is_carrier ? "?carrier=%u" : ":%u", address->port);
 }

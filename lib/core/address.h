@@ -15,6 +15,10 @@ struct address {
 	char host[256];
 	bool has_port;
 	uint16_t port;
+	/* For RDS: the option that names our own node, and whether `port` is by now the carrier's.
+	 */
+	char local[128];
+	bool port_is_carrier;
 };
 
 /*
@@ -22,7 +26,7 @@ struct address {
  * a second step. Both fail with -EINVAL and a message that quotes @url.
  */
 int address_parse(const char *url, struct address *address, struct rpcdp_error *error);
-int address_apply_options(const char *url, const struct address *address, struct settings *settings,
+int address_apply_options(const char *url, struct address *address, struct settings *settings,
 			  struct rpcdp_error *error);
 
 /* Fails with -EINVAL and a message that quotes @url. */

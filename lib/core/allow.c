@@ -80,14 +80,20 @@ int allow_list_parse(struct allow_list *list, const char *const *texts, struct r
 	return 0;
 }
 
-bool allow_list_admits(const struct allow_list *list, const char *peer)
+bool peer_name_parse(const char *peer, struct in6_addr *address)
 {
 	const char *start = peer + (*peer == '[');
+
+	return parse_address(start, strcspn(start, *peer == '[' ? "%]" : ":"), address) != 0;
+}
+
+bool allow_list_admits(const struct allow_list *list, const char *peer)
+{
 	struct in6_addr address;
 
 	if (list->count == 0)
 		return true;
-	if (parse_address(start, strcspn(start, *peer == '[' ? "%]" : ":"), &address) == 0)
+	if (!peer_name_parse(peer, &address))
 		return false;
 	for (unsigned int i = 0; i < list->count; i++)
 		if (holds(&list->networks[i], address))

@@ -26,7 +26,8 @@ int network_parse(const char *text, struct network *network, struct rpcdp_error 
 /* @texts is NULL, or ends with NULL. Free `networks` whatever the result. */
 int allow_list_parse(struct allow_list *list, const char *const *texts, struct rpcdp_error *error);
 
-/* @peer is as tcp_name_socket() writes it. */
+/* For both, @peer is as tcp_name_socket() writes it. */
+bool peer_name_parse(const char *peer, struct in6_addr *address);
 bool allow_list_admits(const struct allow_list *list, const char *peer);
 
 #endif

@@ -173,6 +173,14 @@ void conn_dial_ended(struct conn *conn, struct qp *qp, const struct rpcdp_error 
 	}
 }
 
+static void shut_down(struct conn *conn)
+{
+	if (conn->transport->farewell != NULL)
+		conn->transport->farewell(conn);
+	conn->qp->ops->flush(conn->qp);
+	conn->qp->ops->shutdown(conn->qp);
+}
+
 static void step_towards_end(struct timer *timer)
 {
 	struct conn *conn = OWNER_OF(timer, struct conn, step);
@@ -185,10 +193,9 @@ static void step_towards_end(struct timer *timer)
 	}
 	if ((conn->state == CONN_DRAINING && activity == 0) ||
 	    (conn->state == CONN_FLUSHING && !(activity & CONN_TRANSFERRING))) {
+		shut_down(conn);
 		conn->state = CONN_SHUT_DOWN;
 		conn->step_deadline = now + LINGER_NS;
-		conn->qp->ops->flush(conn->qp);
-		conn->qp->ops->shutdown(conn->qp);
 		conn_pause_receiving(conn, false);
 		loop_heat(loop_of(conn), &conn->poller);
 	}
@@ -272,10 +279,8 @@ void conns_abort(struct rpcdp_worker *worker)
 {
 	for (struct conn *conn = TAILQ_FIRST(&worker->conns), *next; conn != NULL; conn = next) {
 		next = TAILQ_NEXT(conn, in_worker);
-		if (conn->qp != NULL && conn->state != CONN_SHUT_DOWN) {
-			conn->qp->ops->flush(conn->qp);
-			conn->qp->ops->shutdown(conn->qp);
-		}
+		if (conn->qp != NULL && conn->state != CONN_SHUT_DOWN)
+			shut_down(conn);
 		if (conn->state != CONN_CLOSED)
 			finish(conn, NULL);
 	}

@@ -95,8 +95,8 @@ static void tick(struct timer *timer)
 {
 	struct conn *conn = OWNER_OF(timer, struct conn, tick);
 	const struct qp *qp = conn->qp;
-	bool transferring =
-		(conn->transport->activity(conn) & CONN_TRANSFERRING) || qp->receiving_bulk;
+	bool transferring = (conn->transport->activity(conn) & CONN_TRANSFERRING) ||
+			    (qp->receiving_bulk && !qp->receive_paused);
 
 	conn_slot_publish(conn);
 	watch_for_stall(conn, transferring && !(qp->must_stay_silent && conn->state == CONN_OPEN));

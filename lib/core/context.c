@@ -125,8 +125,14 @@ static bool wind_down(struct rpcdp *rpcdp)
 
 	loop_poll(&rpcdp->control.loop);
 	for (unsigned int i = 0; i < rpcdp->worker_count; i++) {
+		struct resident *resident;
+
 		loop_poll(&rpcdp->workers[i]->loop);
 		conns_abort(rpcdp->workers[i]);
+		LIST_FOREACH(resident, &rpcdp->workers[i]->residents, in_worker) {
+			resident->end(resident);
+			busy = true;
+		}
 	}
 	for (unsigned int i = 0; i < rpcdp->worker_count; i++)
 		busy |= !loop_arm(&rpcdp->workers[i]->loop);

@@ -11,6 +11,14 @@
 #define WORKERS_MAX 128
 #define RECENT_CLOSES 32
 
+/* Something of a worker's that outlives its connections, and must hear when the context ends. */
+struct resident {
+	void (*drain)(struct resident *resident);
+	/* It leaves the list within the next few turns. */
+	void (*end)(struct resident *resident);
+	LIST_ENTRY(resident) in_worker;
+};
+
 struct rpcdp_worker {
 	struct loop loop;
 	struct pool pool;
@@ -31,6 +39,7 @@ struct rpcdp_worker {
 	/* Rings to other workers, by their index, made when first needed. */
 	struct pipe *pipes[WORKERS_MAX];
 	LIST_HEAD(, rpcdp_task) tasks;
+	LIST_HEAD(, resident) residents;
 	struct timer trim_timer;
 	struct mail drain_mail;
 	/* The service worker that got its latest burst. */

@@ -49,7 +49,32 @@
 	X(gateway_callbacks)                                                                       \
 	X(gateway_backend_ns)                                                                      \
 	X(gateway_own_ns)                                                                          \
-	X(gateway_unparsed_replies)
+	X(gateway_unparsed_replies)                                                                \
+	X(rds_sent)                                                                                \
+	X(rds_received)                                                                            \
+	X(rds_retransmitted)                                                                       \
+	X(rds_cancelled)                                                                           \
+	X(rds_acks_sent)                                                                           \
+	X(rds_pings_answered)                                                                      \
+	X(rds_maps_sent)                                                                           \
+	X(rds_maps_received)                                                                       \
+	X(rds_sends_congested)                                                                     \
+	X(rds_sends_queue_full)                                                                    \
+	X(rds_links_made)                                                                          \
+	X(rds_links_paused)                                                                        \
+	X(rds_peer_restarts)                                                                       \
+	X(rds_rdma_failed)                                                                         \
+	X(rds_dropped_old_sequence)                                                                \
+	X(rds_dropped_no_socket)                                                                   \
+	X(rds_dropped_closed_socket)                                                               \
+	X(rds_dropped_undeliverable)                                                               \
+	X(rds_dropped_ping)                                                                        \
+	X(rds_dropped_no_memory)                                                                   \
+	X(rds_dropped_bad_checksum)                                                                \
+	X(rds_dropped_bad_header)                                                                  \
+	X(rds_dropped_bad_fragment)                                                                \
+	X(rds_dropped_bad_map)                                                                     \
+	X(rds_dropped_bad_extension)
 
 struct counters {
 #define COUNTER_FIELD(name) gauge_t name;

@@ -4,6 +4,8 @@
 
 /* The control path of the driver interface: how queue pairs come to be. */
 
+#include <sys/socket.h>
+
 #include "core/address.h"
 #include "core/diagnosis.h"
 #include "core/log.h"
@@ -39,6 +41,10 @@ struct qp_setup {
 	/* listen() fills in the port that it bound. */
 	struct address *address;
 	const struct settings *settings;
+	/* For a dial on a network: the address to come from, or NULL for any. */
+	const struct sockaddr *source;
+	/* For a plain socket. */
+	const struct framing *framing;
 
 	/* The largest Send that the peer may make; how many at once at first, and at most. */
 	uint32_t receive_size, first_receive_depth, receive_depth;
@@ -46,6 +52,8 @@ struct qp_setup {
 	unsigned int read_depth;
 	/* For drivers without QP_PUSHES_BACK; 7 means for ever. */
 	unsigned int not_ready_retries;
+	/* The peer may send without credits, so running out of receives must be what stops it. */
+	bool peer_ignores_credits;
 	uint16_t private_length;
 	uint8_t private_data[56];
 	/* Rewrites that for a device whose @capabilities are not all the driver's. May be NULL. */

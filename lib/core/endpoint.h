@@ -19,7 +19,7 @@ enum conn_activity {
 	CONN_TRANSFERRING = 1 << 1,
 };
 
-/* A protocol, as the connection manager sees it. All but the first two run on the worker. */
+/* A protocol, as the connection manager sees it. All but the first three run on the worker. */
 struct transport {
 	const char *protocol;
 	uint16_t default_port;
@@ -31,16 +31,22 @@ struct transport {
 
 	/* Fills in the sizes, depths and private data of @setup. */
 	void (*describe)(const struct endpoint *endpoint, struct qp_setup *setup);
+	/* As `refuse` in struct qp_setup, for a listener. May be NULL. */
+	const char *(*answer)(const struct endpoint *endpoint, struct qp_setup *setup,
+			      const char *peer, const uint8_t *private_data, size_t length);
 	/* Prepares a zeroed connection. It must leave the worker alone. */
 	void (*init)(struct conn *conn);
 
 	void (*link_up)(struct conn *conn);
 	void (*receive)(struct conn *conn, const struct qp_event *events, unsigned int count);
+	/* The last chance to send before an orderly end. May be NULL. */
+	void (*farewell)(struct conn *conn);
 	/* The queue pair is gone, and no posted work will complete. */
 	void (*link_down)(struct conn *conn);
 	/* No link is to be had, for now or for good: fail what waits for one. */
 	void (*give_up)(struct conn *conn);
-	/* Another thread was told -EAGAIN, wanting @memory bytes of the send budget. */
+	/* Another thread was told -EAGAIN, wanting @memory bytes of the send budget. May be NULL.
+	 */
 	void (*blocked)(struct conn *conn, size_t memory);
 
 	unsigned int (*activity)(const struct conn *conn);
@@ -61,6 +67,8 @@ struct endpoint {
 	void *context;
 	/* Its connections serve others, whose end closes them, so a drain leaves them alone. */
 	bool outlasts_drain;
+	/* Of a listener: the worker for all its connections, or NULL to share them out. */
+	struct rpcdp_worker *worker;
 	/* Of a listener on a network. */
 	struct allow_list allow;
 	/* Frees what the rest of its structure holds. May be NULL. */

@@ -103,6 +103,13 @@ static bool is_own_address(int fd, const struct addrinfo *place)
 	       length == place->ai_addrlen && memcmp(&own, place->ai_addr, length) == 0;
 }
 
+static int bind_source(const struct qp_setup *setup, int fd, const struct addrinfo *place)
+{
+	if (setup->source != NULL)
+		return bind(fd, setup->source, place->ai_addrlen);
+	return setup->settings->reserved_port ? tcp_bind_reserved(fd, place->ai_family) : 0;
+}
+
 static int start_connecting(const struct dialler *dialler, const struct addrinfo *place)
 {
 	int fd, code;
@@ -115,8 +122,7 @@ static int start_connecting(const struct dialler *dialler, const struct addrinfo
 	}
 	if (fd < 0)
 		return fd;
-	if ((place->ai_family != AF_UNIX && dialler->setup->settings->reserved_port &&
-	     tcp_bind_reserved(fd, place->ai_family) < 0) ||
+	if ((place->ai_family != AF_UNIX && bind_source(dialler->setup, fd, place) < 0) ||
 	    (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
 		code = -errno;
 	else if (is_own_address(fd, place))

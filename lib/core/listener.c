@@ -22,15 +22,18 @@ static void count_refusal(struct rpcdp_listener *listener, const char *cause)
 		 cause);
 }
 
-static const char *refuse(struct qp_setup *setup, const char *peer,
-			  const uint8_t *private_data __rte_unused, size_t length __rte_unused)
+static const char *refuse(struct qp_setup *setup, const char *peer, const uint8_t *private_data,
+			  size_t length)
 {
 	const struct endpoint *endpoint = OWNER_OF(setup, struct rpcdp_listener, setup)->endpoint;
 	struct rpcdp *rpcdp = endpoint->rpcdp;
 	bool denied = endpoint->driver->uses_ports && !allow_list_admits(&endpoint->allow, peer);
 
 	if (!denied && rpcdp_conn_count(rpcdp) < rpcdp->settings.max_connections)
-		return NULL;
+		return endpoint->transport->answer != NULL
+			       ? endpoint->transport->answer(endpoint, setup, peer, private_data,
+							     length)
+			       : NULL;
 	gauge_add(&rpcdp->control.counters.connections_refused, 1);
 	gauge_add(&rpcdp->control.counters.connections_denied, denied);
 	return denied ? "its address is in no network of allow" : "max_connections is reached";
@@ -40,8 +43,10 @@ static const char *refuse(struct qp_setup *setup, const char *peer,
 static struct loop *place(struct qp_setup *setup)
 {
 	struct rpcdp_listener *listener = OWNER_OF(setup, struct rpcdp_listener, setup);
-	struct rpcdp_worker *worker =
-		worker_next(listener->endpoint->rpcdp, RPCDP_WORKER_IO, listener->placed);
+	struct rpcdp_worker *worker = listener->endpoint->worker;
+
+	if (worker == NULL)
+		worker = worker_next(listener->endpoint->rpcdp, RPCDP_WORKER_IO, listener->placed);
 
 	listener->placed = worker->index;
 	return &worker->loop;
@@ -53,9 +58,12 @@ static void connected(struct qp_setup *setup, struct qp *qp)
 	struct endpoint *endpoint = listener->endpoint;
 	struct rpcdp_worker *worker = qp->home.loop != NULL
 					      ? OWNER_OF(qp->home.loop, struct rpcdp_worker, loop)
-					      : worker_least_loaded(endpoint->rpcdp);
+					      : endpoint->worker;
 	struct rpcdp_error error;
 	rpcdp_conn_t handle;
+
+	if (worker == NULL)
+		worker = worker_least_loaded(endpoint->rpcdp);
 
 	if (conn_create(worker, endpoint, qp, NULL, &handle, &error) < 0) {
 		count_refusal(listener, error.message);

@@ -26,6 +26,7 @@ sources += files(
     'pages.c',
     'pipe.c',
     'pool.c',
+    'record_qp.c',
     'regions.c',
     'resolver.c',
     'settings.c',

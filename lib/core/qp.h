@@ -48,6 +48,8 @@ enum qp_access {
 	/* It is for the same message as the key before it, whose end it therefore cannot wait for.
 	 */
 	QP_SAME_MESSAGE = 1 << 3,
+	/* With QP_LASTING: the key's `offset` is less than a page. */
+	QP_SMALL_OFFSET = 1 << 4,
 };
 
 /* What the peer needs to reach exposed memory: its first byte is at `offset` under `handle`. */

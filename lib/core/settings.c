@@ -9,6 +9,7 @@
 
 #include <rpcdp/text.h>
 
+#include "core/address.h"
 #include "core/cgroup.h"
 #include "core/error.h"
 
@@ -18,7 +19,7 @@
 
 enum kind { COUNT, SIZE, WHOLE_KIB, TIME, SWITCH, POLL };
 
-/* A setting's scope is one of these, or the name of the one driver that has it as an option. */
+/* A setting's scope is one of these, or the one protocol or driver that has it as an option. */
 #define CONTEXT_ONLY NULL
 #define ANY_ADDRESS ""
 
@@ -38,22 +39,28 @@ static const struct setting table[] = {
 	{KEY(max_connections), CONTEXT_ONLY, COUNT, 16384, 1, 1000000},
 	{KEY(max_handshakes), CONTEXT_ONLY, COUNT, 1024, 1, 1000000},
 	{KEY(drain_timeout), CONTEXT_ONLY, TIME, 5 * SECOND, TIME_RANGE},
-	{KEY(max_message), ANY_ADDRESS, SIZE, 16 * MIB, 64 * KIB, GIB},
-	{KEY(max_segments), ANY_ADDRESS, COUNT, 1024, 4, SETTINGS_SEGMENTS_MAX},
-	{KEY(inline_threshold), ANY_ADDRESS, WHOLE_KIB, 0, 0, SETTINGS_INLINE_MAX},
-	{KEY(credits), ANY_ADDRESS, COUNT, 256, 1, 16384},
-	{KEY(reverse_credits), ANY_ADDRESS, COUNT, 16, 1, 16384},
-	{KEY(max_queued_calls), ANY_ADDRESS, COUNT, 4096, 1, 1000000},
-	{KEY(remote_invalidation), ANY_ADDRESS, SWITCH, true, 0, 1},
-	{KEY(call_timeout), ANY_ADDRESS, TIME, 60 * SECOND, TIME_RANGE},
+	{KEY(max_message), "rpc", SIZE, 16 * MIB, 64 * KIB, GIB},
+	{KEY(max_segments), "rpc", COUNT, 1024, 4, SETTINGS_SEGMENTS_MAX},
+	{KEY(inline_threshold), "rpc", WHOLE_KIB, 0, 0, SETTINGS_INLINE_MAX},
+	{KEY(credits), "rpc", COUNT, 256, 1, 16384},
+	{KEY(reverse_credits), "rpc", COUNT, 16, 1, 16384},
+	{KEY(max_queued_calls), "rpc", COUNT, 4096, 1, 1000000},
+	{KEY(remote_invalidation), "rpc", SWITCH, true, 0, 1},
+	{KEY(call_timeout), "rpc", TIME, 60 * SECOND, TIME_RANGE},
 	{KEY(handshake_timeout), ANY_ADDRESS, TIME, 10 * SECOND, TIME_RANGE},
 	{KEY(stall_timeout), ANY_ADDRESS, TIME, 30 * SECOND, TIME_RANGE},
-	{KEY(reconnect), ANY_ADDRESS, SWITCH, true, 0, 1},
+	{KEY(reconnect), "rpc", SWITCH, true, 0, 1},
 	{KEY(reconnect_timeout), ANY_ADDRESS, TIME, 5 * SECOND, TIME_RANGE},
 	{KEY(any_user), "shm", SWITCH, false, 0, 1},
 	{KEY(crc), "iwarp", SWITCH, true, 0, 1},
 	{KEY(mpa_revision), "iwarp", COUNT, 2, 1, 2},
 	{KEY(reserved_port), "tcp", SWITCH, false, 0, 1},
+	{KEY(carrier), "rds", COUNT, 0, 0, UINT16_MAX},
+	{KEY(max_datagram), "rds", SIZE, MIB, 8 * KIB, 64 * MIB},
+	{KEY(send_buffer), "rds", SIZE, 4 * MIB, 16 * KIB, GIB},
+	{KEY(receive_buffer), "rds", SIZE, 4 * MIB, 2, 1024 * GIB},
+	{KEY(max_overrun), "rds", SIZE, 32 * MIB, 64 * KIB, 1024 * GIB},
+	{KEY(ping), "rds", SWITCH, true, 0, 1},
 };
 
 _Static_assert(RTE_DIM(table) == SETTINGS_COUNT, "every field has a row");
@@ -129,41 +136,43 @@ static int assign(struct settings *settings, const struct setting *setting, cons
 	return 0;
 }
 
-static bool applies(const struct setting *setting, const char *driver)
+static bool applies(const struct setting *setting, const struct address *address)
 {
-	return driver == NULL || (setting->scope != CONTEXT_ONLY &&
-				  (*setting->scope == '\0' || strcmp(setting->scope, driver) == 0));
+	return address == NULL ||
+	       (setting->scope != CONTEXT_ONLY &&
+		(*setting->scope == '\0' || strcmp(setting->scope, address->protocol) == 0 ||
+		 strcmp(setting->scope, address->driver) == 0));
 }
 
-unsigned int settings_keys(const char *driver, const char *keys[SETTINGS_COUNT + 1])
+unsigned int settings_keys(const struct address *address, const char *keys[SETTINGS_COUNT + 1])
 {
 	unsigned int count = 0;
 
 	for (size_t i = 0; i < RTE_DIM(table); i++)
-		if (applies(&table[i], driver))
+		if (applies(&table[i], address))
 			keys[count++] = table[i].key;
 	keys[count] = NULL;
 	return count;
 }
 
-int settings_set(struct settings *settings, const char *driver, const char *key, const char *value,
-		 struct rpcdp_error *error)
+int settings_set(struct settings *settings, const struct address *address, const char *key,
+		 const char *value, struct rpcdp_error *error)
 {
 	const char *keys[SETTINGS_COUNT + 1];
 
 	for (const struct setting *setting = table; setting < table + RTE_DIM(table); setting++) {
 		if (strcmp(setting->key, key) != 0)
 			continue;
-		if (applies(setting, driver))
+		if (applies(setting, address))
 			return assign(settings, setting, value, error);
 		if (setting->scope == CONTEXT_ONLY)
 			return error_set(error, -EINVAL,
 					 "%s is set for the whole process, not for an address",
 					 key);
-		return error_set(error, -EINVAL, "%s is an option of %s, not of %s", key,
-				 setting->scope, driver);
+		return error_set(error, -EINVAL, "%s is an option of %s, not of %s+%s", key,
+				 setting->scope, address->protocol, address->driver);
 	}
-	settings_keys(driver, keys);
+	settings_keys(address, keys);
 	return error_set(error, -EINVAL, "unknown key \"%.64s\"; did you mean \"%s\"?", key,
 			 rpcdp_nearest_name(key, keys));
 }

@@ -42,6 +42,12 @@ struct settings {
 	uint64_t crc;
 	uint64_t mpa_revision;
 	uint64_t reserved_port;
+	uint64_t carrier; /* 0 leaves it to the driver */
+	uint64_t max_datagram;
+	uint64_t send_buffer;
+	uint64_t receive_buffer;
+	uint64_t max_overrun;
+	uint64_t ping;
 };
 
 #define SETTINGS_COUNT (sizeof(struct settings) / sizeof(uint64_t))
@@ -53,14 +59,16 @@ struct rpcdp_config {
 	void *log_context;
 };
 
+struct address;
+
 void settings_init(struct settings *settings);
 
-/* @driver is NULL for the context's settings, and else limits @key to that driver's options. */
-int settings_set(struct settings *settings, const char *driver, const char *key, const char *value,
-		 struct rpcdp_error *error);
+/* @address is NULL for the context's settings, and else limits @key to that address's options. */
+int settings_set(struct settings *settings, const struct address *address, const char *key,
+		 const char *value, struct rpcdp_error *error);
 
-/* The keys that settings_set() takes for @driver, ending with NULL. Returns their number. */
-unsigned int settings_keys(const char *driver, const char *keys[SETTINGS_COUNT + 1]);
+/* The keys that settings_set() takes for @address, ending with NULL. Returns their number. */
+unsigned int settings_keys(const struct address *address, const char *keys[SETTINGS_COUNT + 1]);
 
 /* Visits each setting, with its value as text that settings_set() reads back. */
 void settings_each(const struct settings *settings,

@@ -73,7 +73,7 @@ struct soft_key *soft_keys_add(struct soft_keys *keys, void *start, uint32_t len
 	*key = (struct soft_key){
 		.handle = handle,
 		.length = length,
-		.offset = (uint64_t)random_word() << OFFSET_SHIFT,
+		.offset = (access & QP_SMALL_OFFSET) ? 0 : (uint64_t)random_word() << OFFSET_SHIFT,
 		.start = start,
 		.access = (uint8_t)access,
 	};

@@ -98,7 +98,9 @@ int stream_check_end(struct stream *stream, bool between_messages)
 
 	if (error->code != 0 || stream->end_code == 0)
 		return error->code;
-	if (stream->end_code != -ESHUTDOWN)
+	if (stream->send_code != 0)
+		fail(stream, stream->send_code);
+	else if (stream->end_code != -ESHUTDOWN)
 		fail(stream, stream->end_code);
 	else if (between_messages)
 		error_set(error, -ESHUTDOWN, "the peer closed the connection");
@@ -141,13 +143,16 @@ static size_t try_send(struct stream *stream, struct iovec *pieces, unsigned int
 			  : sendmsg(stream->qp->fd, &message, flags);
 	if (sent >= 0) {
 		stream->qp->progress += (size_t)sent;
+		stream->written += (size_t)sent;
 		return (size_t)sent;
 	}
 	if (errno == EAGAIN)
 		return 0;
 	/* What the peer sent before it went, such as its reason, is still worth reading. */
-	if (errno != EPIPE && errno != ECONNRESET)
-		fail(stream, -errno);
+	if (errno != EPIPE && errno != ECONNRESET) {
+		stream->send_code = -errno;
+		shutdown(stream->qp->fd, SHUT_RDWR);
+	}
 	return SIZE_MAX;
 }
 

@@ -31,6 +31,10 @@ struct stream {
 	struct buffer *unsent;
 	size_t unsent_start, unsent_end;
 	bool shutdown_wanted, shut_down;
+	/* What the socket has taken. */
+	uint64_t written;
+	/* Why sending failed, which is told once all that arrived has been received. */
+	int send_code;
 };
 
 /* Gives @qp the socket. */

@@ -37,7 +37,12 @@ void worker_trim_soon(struct rpcdp_worker *worker)
 
 static void drain(struct mail *mail)
 {
-	conns_drain(OWNER_OF(mail, struct rpcdp_worker, drain_mail));
+	struct rpcdp_worker *worker = OWNER_OF(mail, struct rpcdp_worker, drain_mail);
+	struct resident *resident;
+
+	LIST_FOREACH(resident, &worker->residents, in_worker)
+		resident->drain(resident);
+	conns_drain(worker);
 }
 
 static bool enlist(struct rpcdp *rpcdp, struct rpcdp_worker *worker)

@@ -62,7 +62,7 @@ static int write_url(FILE *out, const char *url, json_t *options, struct rpcdp_e
 	fputs(url, out);
 	json_object_foreach(options, key, value) {
 		if (value_text(key, value, text, error) < 0 ||
-		    settings_set(&scratch, address.driver, key, text, error) < 0)
+		    settings_set(&scratch, &address, key, text, error) < 0)
 			return -EINVAL;
 		fprintf(out, "%c%s=%s", separator, key, text);
 		separator = '&';

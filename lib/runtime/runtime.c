@@ -138,10 +138,12 @@ int rpcdp_runtime_run(struct rpcdp_runtime *runtime)
 	result = drain(runtime);
 	while (launched > 0)
 		rpcdp_worker_stop(rpcdp->workers[--launched]);
-	/* EAL's own wait spins, which under real-time scheduling can keep the CPU from the lcore.
+	/*
+	 * EAL's own wait spins, which under real-time scheduling can keep the CPU from the lcore.
+	 * And a worker's last turn may be waiting for the control loop.
 	 */
 	RTE_LCORE_FOREACH_WORKER(lcore)
-		while (rte_eal_get_lcore_state(lcore) != WAIT)
+		for (; rte_eal_get_lcore_state(lcore) != WAIT; loop_poll(&rpcdp->control.loop))
 			rte_delay_us_sleep(STOP_CHECK_US);
 	sched_setaffinity(0, sizeof(before), &before);
 	return result;

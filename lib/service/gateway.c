@@ -9,8 +9,8 @@
 #include <rpcdp/gateway.h>
 
 #include "core/error.h"
+#include "core/record_qp.h"
 #include "core/tcp.h"
-#include "transport/rpc/record_qp.h"
 
 struct gateway {
 	struct rpc_endpoint front;

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
+#include "core/record_qp.h"
 #include "core/tcp.h"
-#include "transport/rpc/record_qp.h"
 
 static const struct socket_address unnamed = {{.sin6_family = AF_LOCAL}, sizeof(sa_family_t)};
 

@@ -12,10 +12,10 @@
 #include <rpcdp/test_service.h>
 
 #include "core/handshake.h"
+#include "core/record_qp.h"
 #include "fuzz/fuzz.h"
 #include "iwarp/iwarp_qp.h"
 #include "shm/shm_qp.h"
-#include "transport/rpc/record_qp.h"
 #include "transport/rpc/rpc_conn.h"
 
 #define RECEIVE_SIZE (32 * KIB)
@@ -40,7 +40,7 @@ static struct qp *qp_with_input(enum wire wire, const int fds[2], const uint8_t 
 		return shm_with_frame(fds[0], data, size);
 	REQUIRE(write(fds[1], data, size) == (ssize_t)size);
 	return wire == IWARP ? &iwarp_qp_create(fds[0], "", RECEIVE_SIZE)->soft.qp
-			     : record_qp_create(fds[0], "", 2 * INPUT_MAX);
+			     : record_qp_create(fds[0], "", &record_marking, 2 * INPUT_MAX);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

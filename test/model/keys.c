@@ -102,9 +102,16 @@ static bool can_pin(void *start, size_t length, unsigned int access)
 
 struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
+	return (ibv_reg_mr_iova)(pd, addr, length, (uintptr_t)addr, access);
+}
+
+struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				 int access)
+{
 	struct memory_key *key;
 
-	if (length == 0 || ((access & REMOTE_CHANGES) && !(access & IBV_ACCESS_LOCAL_WRITE)))
+	if (length == 0 || ((uintptr_t)addr - iova) % (size_t)getpagesize() != 0 ||
+	    ((access & REMOTE_CHANGES) && !(access & IBV_ACCESS_LOCAL_WRITE)))
 		return refuse(EINVAL);
 	if (!can_pin(addr, length, (unsigned int)access))
 		return refuse(EFAULT);
@@ -112,7 +119,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 	if (key == NULL)
 		return NULL;
 	key->access = (unsigned int)access;
-	key->start = (uintptr_t)addr;
+	key->start = iova;
 	key->length = length;
 	key->mr = (struct ibv_mr){.context = pd->context,
 				  .pd = pd,
@@ -187,12 +194,18 @@ static bool covers(const struct memory_key *key, uint64_t address, uint64_t leng
 	       length <= key->length && address - key->start <= key->length - length;
 }
 
+static uint8_t *memory_at(const struct memory_key *region, uint64_t address)
+{
+	return (uint8_t *)region->mr.addr + (address - region->start);
+}
+
 uint8_t *model_local_memory(const struct domain *domain, uint32_t lkey, uint64_t address,
 			    uint64_t length, unsigned int access)
 {
 	const struct memory_key *key = find_key(domain, lkey);
 
-	return covers(key, address, length, access) && !key->is_window ? (uint8_t *)address : NULL;
+	return covers(key, address, length, access) && !key->is_window ? memory_at(key, address)
+								       : NULL;
 }
 
 uint8_t *model_remote_memory(const struct queue_pair *qp, uint32_t rkey, uint64_t address,
@@ -203,10 +216,10 @@ uint8_t *model_remote_memory(const struct queue_pair *qp, uint32_t rkey, uint64_
 	if (!covers(key, address, length, access))
 		return NULL;
 	if (!key->is_window)
-		return (uint8_t *)address;
+		return memory_at(key, address);
 	if (key->region == NULL || key->qp_number != qp->qp.qp_num)
 		return NULL;
-	return (uint8_t *)(key->address_in_region + (address - key->start));
+	return memory_at(key->region, key->address_in_region + (address - key->start));
 }
 
 bool model_invalidate_for_peer(const struct queue_pair *qp, uint32_t rkey)

@@ -10,7 +10,6 @@ sources += files(
     'connect.c',
     'dispatch.c',
     'receive.c',
-    'record_qp.c',
     'reply.c',
     'reply_chunks.c',
     'request_pull.c',

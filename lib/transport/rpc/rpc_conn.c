@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* RPC as the connection manager sees it. */
+#include "core/record_qp.h"
 #include "transport/rpc/receive.h"
-#include "transport/rpc/record_qp.h"
 #include "transport/rpc/send.h"
 
 #define RPCRDMA_PORT 20049
@@ -43,6 +43,7 @@ static void describe(const struct endpoint *endpoint, struct qp_setup *setup)
 
 	setup->receive_depth = (uint32_t)(settings->credits + settings->reverse_credits);
 	if (is_stream(endpoint)) {
+		setup->framing = &record_marking;
 		setup->receive_size = (uint32_t)(settings->max_message + MESSAGE_OVERHEAD_MAX);
 		return;
 	}

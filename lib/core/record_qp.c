@@ -1,20 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "transport/rpc/record_qp.h"
+#include "core/record_qp.h"
+
+#include <endian.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
 #include "core/error.h"
 #include "core/handshake.h"
 #include "core/soft_qp.h"
 #include "core/stream.h"
-#include "msg/words.h"
 
 #define MARK_SIZE 4
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 #define SENT_AT_ONCE (256 * KIB)
 
+const struct framing record_marking = {.head_size = MARK_SIZE, .is_mark = true};
+
 struct record_qp {
 	struct soft_qp soft;
 	struct stream stream;
+	struct framing framing;
 	uint32_t record_max;
 
 	/* A record that is not whole in the stream's block gathers here. */
@@ -31,20 +37,28 @@ static struct record_qp *record_of(struct qp *qp)
 	return OWNER_OF(qp, struct record_qp, soft.qp);
 }
 
+static void put_mark(uint8_t *to, uint32_t length)
+{
+	uint32_t mark = htobe32(length | LAST_FRAGMENT);
+
+	memcpy(to, &mark, sizeof(mark));
+}
+
 static void send_lane(struct record_qp *records)
 {
 	struct qp *qp = &records->soft.qp;
-	struct iovec whole = {records->stream.outgoing, 0};
+	struct iovec whole = {records->stream.outgoing,
+			      (size_t)(qp->lane - records->stream.outgoing)};
 
 	if (whole.iov_base == NULL)
 		return;
-	for (uint8_t *mark = whole.iov_base; mark < qp->lane;) {
+	for (uint8_t *mark = whole.iov_base; records->framing.is_mark && mark < qp->lane;) {
 		uint32_t length;
 
 		memcpy(&length, mark, sizeof(length));
+		put_mark(mark, length);
 		/* An RPC message is whole words, so the lane has no padding. */
-		mark = put_be32(mark, length | LAST_FRAGMENT) + length;
-		whole.iov_len += MARK_SIZE + length;
+		mark += MARK_SIZE + length;
 	}
 	if (whole.iov_len > 0)
 		stream_send(&records->stream, &whole, 1);
@@ -71,10 +85,10 @@ static void flush(struct qp *qp)
 			      (work = soft_qp_next(&records->soft)) != NULL;) {
 		uint32_t step = RTE_MIN(work->length - work->moved, SENT_AT_ONCE);
 		uint8_t mark[MARK_SIZE];
-		struct iovec pieces[] = {{mark, work->moved == 0 ? MARK_SIZE : 0},
+		struct iovec pieces[] = {{mark, work->moved == 0 ? qp->lane_head : 0},
 					 {(uint8_t *)work->local + work->moved, step}};
 
-		put_be32(mark, work->length | LAST_FRAGMENT);
+		put_mark(mark, work->length);
 		stream_send(&records->stream, pieces, RTE_DIM(pieces));
 		soft_qp_advance(&records->soft, work, step, 0);
 		sent += step;
@@ -143,19 +157,27 @@ static void note_gathered(struct record_qp *records, uint32_t length)
 	records->fragment_left -= length;
 }
 
-/* Reads a mark. A record that is all there becomes @event, and any other starts to gather. */
-static bool take_mark(struct record_qp *records, struct qp_event *event)
+/* Reads a head. A record that is all there becomes @event, and any other starts to gather. */
+static bool take_head(struct record_qp *records, struct qp_event *event)
 {
+	const struct framing *framing = &records->framing;
 	struct stream *stream = &records->stream;
-	uint32_t mark = get_be32(stream->received + stream->start), length = mark & ~LAST_FRAGMENT;
+	uint32_t length;
 
+	memcpy(&length, stream->received + stream->start + framing->length_offset, sizeof(length));
+	length = be32toh(length);
+	records->last_fragment = !framing->is_mark || (length & LAST_FRAGMENT);
+	if (framing->is_mark)
+		length &= ~LAST_FRAGMENT;
+	else
+		length = framing->head_size +
+			 (length <= records->record_max - framing->head_size ? length : 0);
 	if (length > records->record_max - records->gathered) {
 		error_set(&records->soft.qp.error, -EMSGSIZE,
 			  "the peer sent a record larger than max_message, or does not speak RPC");
 		return false;
 	}
-	stream->start += MARK_SIZE;
-	records->last_fragment = mark & LAST_FRAGMENT;
+	stream->start += records->soft.qp.lane_head;
 	if (records->last_fragment && records->record == NULL &&
 	    length <= stream_available(stream)) {
 		*event = (struct qp_event){.data = stream->received + stream->start,
@@ -178,9 +200,9 @@ static unsigned int take_records(struct record_qp *records, struct qp_event *eve
 		uint32_t step = RTE_MIN(stream_available(stream), records->fragment_left);
 
 		if (!records->in_fragment) {
-			if (stream_available(stream) < MARK_SIZE)
+			if (stream_available(stream) < records->framing.head_size)
 				break;
-			count += take_mark(records, &events[count]);
+			count += take_head(records, &events[count]);
 			continue;
 		}
 		if (!make_room(records))
@@ -299,7 +321,23 @@ static const struct qp_ops record_ops = {
 	.close = close_qp,
 };
 
-struct qp *record_qp_create(int fd, const char *peer_name, uint32_t record_max)
+uint64_t record_qp_acknowledged(struct qp *qp)
+{
+	int waiting;
+
+	return ioctl(qp->fd, SIOCOUTQ, &waiting) == 0
+		       ? record_of(qp)->stream.written -
+				 RTE_MIN((uint64_t)waiting, record_of(qp)->stream.written)
+		       : 0;
+}
+
+void record_qp_cut(struct qp *qp)
+{
+	shutdown(qp->fd, SHUT_RDWR);
+}
+
+struct qp *record_qp_create(int fd, const char *peer_name, const struct framing *framing,
+			    uint32_t record_max)
 {
 	struct record_qp *records = calloc(1, sizeof(*records));
 	struct qp *qp;
@@ -311,7 +349,8 @@ struct qp *record_qp_create(int fd, const char *peer_name, uint32_t record_max)
 	stream_init(&records->stream, qp, fd, peer_name);
 	qp->ops = &record_ops;
 	qp->capabilities = record_driver.capabilities;
-	qp->lane_head = MARK_SIZE;
+	qp->lane_head = framing->is_mark ? MARK_SIZE : 0;
+	records->framing = *framing;
 	records->record_max = record_max;
 	records->waiter.granted = budget_granted;
 	return qp;
@@ -326,7 +365,8 @@ static int begin(struct handshake *handshake, struct qp **qp, struct rpcdp_error
 
 	if (refusal != NULL)
 		return error_set(error, -ECONNREFUSED, "refused: %s", refusal);
-	*qp = record_qp_create(handshake->fd, handshake->peer_name, setup->receive_size);
+	*qp = record_qp_create(handshake->fd, handshake->peer_name, setup->framing,
+			       setup->receive_size);
 	return *qp != NULL ? 0 : error_set_system(error, -ENOMEM, "cannot make a connection");
 }
 
