@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-foreach name : ['client', 'server']
-    executable(name, name + '.c', dependencies: rpcdp)
+foreach name : ['client', 'datagrams', 'server']
+    executable(name, name + '.c', dependencies: [rpcdp, threads])
 endforeach
 if tirpc.found()
     subdir('rpcgen')

@@ -2,6 +2,8 @@
 subdir('core')
 subdir('msg')
 subdir('transport/rpc')
+subdir('transport/rds')
+sources += files('transport/protocols.c')
 if tirpc.found()
     subdir('tirpc')
 endif

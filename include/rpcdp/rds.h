@@ -35,8 +35,11 @@ struct rpcdp_rds_message {
 	uint32_t length;
 	/** Where it comes from; or, for rpcdp_rds_send_burst(), where it goes. */
 	struct rpcdp_rds_address address;
-	/** Of a region that the sender offers, or 0. rpcdp_rds_send_burst() ignores it. */
+	/** Of a region that the sender offers, or 0. rpcdp_rds_send_burst() ignores this and the
+	 * next. */
 	uint64_t cookie;
+	/** Its number on the connection; 0 within a node. */
+	uint64_t sequence;
 };
 
 enum rpcdp_rds_notice {
@@ -241,7 +244,7 @@ RPCDP_API void rpcdp_rds_resume(struct rpcdp_rds *socket);
 
 /**
  * A descriptor for epoll, which the socket owns. It is readable while there is a datagram or a
- * notification to take; and from when `writable` would run, until the next send or receive.
+ * notification to take; and from when `writable` would run, until you next try to receive.
  */
 RPCDP_API int rpcdp_rds_fd(struct rpcdp_rds *socket);
 

@@ -20,6 +20,7 @@
 #include <rpcdp/diagnose.h>
 #include <rpcdp/gateway.h>
 #include <rpcdp/nfs.h>
+#include <rpcdp/rds.h>
 #include <rpcdp/rpc_client.h>
 #include <rpcdp/rpc_server.h>
 #include <rpcdp/runtime.h>

@@ -8,6 +8,7 @@
  * AUTH_SYS. `data` is eligible for direct placement in ECHO, READ and WRITE.
  */
 
+#include <rpcdp/rds.h>
 #include <rpcdp/rpc_server.h>
 
 #define RPCDP_TEST_PROGRAM UINT32_C(0x20004450)
@@ -43,5 +44,17 @@ RPCDP_API struct rpcdp_service rpcdp_test_service_for_client(void);
 
 /** Writes what READ returns for @p length and @p seed. Any thread. */
 RPCDP_API void rpcdp_test_pattern_fill(void *memory, size_t length, uint32_t seed);
+
+/** A write to the RDS service starts with these 7 bytes, and one that says whether to sum the rest.
+ */
+#define RPCDP_TEST_WRITE_MARK "\xffwrite\xff"
+#define RPCDP_TEST_WRITE_HEAD 8
+
+/**
+ * A socket that echoes each datagram. But a write is answered by two XDR words: its whole length,
+ * and the CRC32C of the rest or 0. As rpcdp_rds_bind().
+ */
+RPCDP_API struct rpcdp_rds *rpcdp_test_service_rds(struct rpcdp_worker *worker, const char *url,
+						   struct rpcdp_error *error);
 
 #endif

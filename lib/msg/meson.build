@@ -7,6 +7,7 @@ sources += files(
     'nfs4_shapes.c',
     'oncrpc.c',
     'parts.c',
+    'rds.c',
     'reassembly.c',
     'rpcrdma.c',
     'shape.c',

@@ -8,5 +8,6 @@ sources += files(
     'runtime.c',
     'telemetry.c',
     'telemetry_path.c',
+    'telemetry_rds.c',
     'telemetry_report.c',
 )

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What each telemetry command answers. It reads what workers publish, and never waits for one. */
+/* What each telemetry command answers. These read what workers publish, and wait for none. */
 
 #include "runtime/telemetry_report.h"
 
-#include <jansson.h>
 #include <unistd.h>
 
 #include <rpcdp/text.h>
 
 #include "core/inspect.h"
+#include "runtime/telemetry_rds.h"
 
-static json_t *text(const char *bytes)
+json_t *telemetry_text(const char *bytes)
 {
 	json_t *string = json_string(bytes);
 
@@ -56,10 +56,11 @@ static json_t *stats(struct rpcdp *rpcdp)
 static void add_conn(const struct conn_snapshot *conn, void *array)
 {
 	const struct oldest_call *oldest = &conn->report.oldest;
-	json_t *object = json_pack("{sI si so so ss ss sf}", "id", (json_int_t)conn->id, "worker",
-				   conn->worker, "address", text(conn->address), "peer",
-				   text(conn->peer), "role", conn->dialled ? "client" : "server",
-				   "state", conn->state, "age_s", seconds_since(conn->created));
+	json_t *object =
+		json_pack("{sI si so so ss ss sf}", "id", (json_int_t)conn->id, "worker",
+			  conn->worker, "address", telemetry_text(conn->address), "peer",
+			  telemetry_text(conn->peer), "role", conn->dialled ? "client" : "server",
+			  "state", conn->state, "age_s", seconds_since(conn->created));
 
 #define ADD_GAUGE(name) add_number(object, #name, conn->report.name);
 	CONN_GAUGES(ADD_GAUGE)
@@ -85,9 +86,9 @@ static json_t *connections(struct rpcdp *rpcdp)
 	for (unsigned int i = 0; i < count; i++)
 		json_array_append_new(closed, json_pack("{sf so so so}", "ago_s",
 							seconds_since(closes[i].time), "address",
-							text(closes[i].address), "peer",
-							text(closes[i].peer), "cause",
-							text(closes[i].cause.message)));
+							telemetry_text(closes[i].address), "peer",
+							telemetry_text(closes[i].peer), "cause",
+							telemetry_text(closes[i].cause.message)));
 	return json_pack("{so so}", "connections", open, "recent_closes", closed);
 }
 
@@ -131,7 +132,7 @@ static void add_listener(const char *url, const struct settings *settings, void 
 		if (json_equal(value, json_object_get(options, key)))
 			json_object_del(options, key);
 	json_array_insert_new(json_object_get(report, "listeners"), 0,
-			      json_pack("{so so}", "url", text(url), "options", options));
+			      json_pack("{so so}", "url", telemetry_text(url), "options", options));
 }
 
 static json_t *config(struct rpcdp *rpcdp)
@@ -144,7 +145,8 @@ static json_t *config(struct rpcdp *rpcdp)
 }
 
 static const char *const names[] = {
-	"/", "/rpcdp/stats", "/rpcdp/connections", "/rpcdp/workers", "/rpcdp/config", NULL};
+	"/", "/rpcdp/stats", "/rpcdp/connections", "/rpcdp/workers", "/rpcdp/config", "/rpcdp/rds",
+	NULL};
 
 static json_t *commands(struct rpcdp *rpcdp __rte_unused)
 {
@@ -157,8 +159,8 @@ static json_t *commands(struct rpcdp *rpcdp __rte_unused)
 
 char *telemetry_answer(struct rpcdp *rpcdp, const char *command)
 {
-	static json_t *(*const reports[])(struct rpcdp *) = {commands, stats, connections, workers,
-							     config};
+	static json_t *(*const reports[])(struct rpcdp *) = {commands, stats,  connections,
+							     workers,  config, telemetry_rds};
 	json_t *answer = NULL;
 	char *line;
 

@@ -3,6 +3,7 @@ sources += files(
     'gateway.c',
     'gateway_forward.c',
     'nfs_reply.c',
+    'test_rds.c',
     'test_read.c',
     'test_service.c',
 )

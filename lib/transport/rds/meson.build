@@ -1,3 +1,21 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
+    'acks.c',
+    'bind.c',
+    'cancel.c',
+    'errand.c',
+    'inbox.c',
+    'link.c',
+    'naming.c',
+    'node.c',
+    'notices.c',
+    'outbox.c',
+    'peer.c',
+    'peer_links.c',
+    'rdma_ops.c',
+    'receive.c',
+    'regions.c',
+    'send.c',
+    'socket.c',
+    'transmit.c',
 )

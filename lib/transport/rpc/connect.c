@@ -79,11 +79,3 @@ int rpcdp_connect_wait(struct rpcdp_worker *worker, const char *url,
 		*error = waiter.outcome;
 	return waiter.outcome.code;
 }
-
-int rpcdp_address_check(const char *url, struct rpcdp_error *error)
-{
-	struct endpoint endpoint = {0};
-
-	settings_init(&endpoint.settings);
-	return endpoint_parse(&endpoint, &rpc_transport, url, error);
-}

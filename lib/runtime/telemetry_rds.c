@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Queues change too often to be published, so here each worker is asked to describe its own nodes.
+ * One that does not answer in a moment is named, and not waited for.
+ */
+
+#include "runtime/telemetry_rds.h"
+
+#include <time.h>
+
+#include "runtime/telemetry_report.h"
+#include "transport/rds/link.h"
+#include "transport/rds/socket.h"
+
+#define PATIENCE_NS (500 * RPCDP_NS_PER_MS)
+/* Only the oldest datagrams are listed: this many of each queue, and of each node. */
+#define LISTED_PER_QUEUE 32
+#define LISTED_PER_NODE 1024
+
+struct question {
+	struct mail mail;
+	struct rpcdp_worker *worker;
+	/* The asker and the worker. */
+	atomic_uint holders;
+	sem_t answered;
+	json_t *nodes;
+};
+
+struct listing {
+	const struct rds_node *node;
+	const struct rds_peer *peer;
+	json_t *datagrams;
+	unsigned int room;
+};
+
+static json_t *address_text(const struct rds_node *node, const uint8_t *id, int port)
+{
+	char url[RPCDP_RDS_URL_MAX];
+
+	return telemetry_text(naming_format(node, id, port, url));
+}
+
+static json_t *list_datagram(struct listing *listing, uint32_t length, json_t *from, json_t *to)
+{
+	json_t *datagram =
+		json_pack("{sI so so}", "length", (json_int_t)length, "from", from, "to", to);
+
+	json_array_append_new(listing->datagrams, datagram);
+	listing->room--;
+	return datagram;
+}
+
+static bool has_room(const struct listing *listing)
+{
+	return listing->room > 0 && json_array_size(listing->datagrams) < LISTED_PER_QUEUE;
+}
+
+static json_t *describe_socket(struct listing *listing, const struct rpcdp_rds *socket)
+{
+	const struct rds_node *node = listing->node;
+
+	listing->datagrams = json_array();
+	for (const struct rds_held *held = STAILQ_FIRST(&socket->inbox);
+	     held != NULL && has_room(listing); held = STAILQ_NEXT(held, in_inbox))
+		json_object_set_new(
+			list_datagram(listing, held->message.length,
+				      address_text(node, held->message.address.node,
+						   held->message.address.port),
+				      address_text(node, node->id.bytes, socket->local.port)),
+			"sequence", json_integer((json_int_t)held->message.sequence));
+	return json_pack("{si sI sI sI sb sb si si so}", "port", socket->local.port,
+			 "receive_buffer", (json_int_t)socket->receive_buffer, "queued_bytes",
+			 (json_int_t)socket->queued_bytes, "queued_count",
+			 (json_int_t)socket->queued_count, "congested", socket->congested,
+			 "send_blocked", socket->is_blocked, "regions", socket->region_count,
+			 "rdma_operations", socket->op_count, "queued", listing->datagrams);
+}
+
+static bool list_outgoing(struct rds_datagram *datagram, void *context)
+{
+	struct listing *listing = context;
+	const struct rds_peer *peer = listing->peer;
+
+	if (!has_room(listing))
+		return false;
+	json_object_update_new(
+		list_datagram(
+			listing, datagram->length,
+			address_text(listing->node, listing->node->id.bytes, datagram->source_port),
+			address_text(listing->node, peer->id.bytes, datagram->port)),
+		json_pack("{sI sb}", "sequence", (json_int_t)datagram->sequence, "transmitted",
+			  datagram->sequence <=
+				  RTE_MAX(peer->transmitted,
+					  peer->link != NULL ? peer->link->sent : 0)));
+	return true;
+}
+
+static json_t *congested_ports(const struct port_map *map)
+{
+	json_t *ports = json_array();
+
+	for (uint32_t port = 0;
+	     map != NULL && port < PORT_COUNT && json_array_size(ports) < LISTED_PER_QUEUE; port++)
+		if (port_map_test(map, (uint16_t)port))
+			json_array_append_new(ports, json_integer(port));
+	return ports;
+}
+
+static const char *state_of(const struct rds_peer *peer)
+{
+	if (peer->link != NULL)
+		return peer->link->conn.qp->receive_paused ? "paused" : "open";
+	return peer_needs_link(peer) ? "connecting" : "down";
+}
+
+static json_t *describe_peer(struct listing *listing, const struct rds_peer *peer)
+{
+	listing->peer = peer;
+	listing->datagrams = json_array();
+	outbox_each(&peer->outbox, list_outgoing, listing);
+	return json_pack("{so ss so* sI sI sI sI sI sI so so}", "peer",
+			 address_text(listing->node, peer->id.bytes, -1), "state", state_of(peer),
+			 "failure",
+			 peer->failure.code != 0 ? telemetry_text(peer->failure.message) : NULL,
+			 "links_made", (json_int_t)peer->links_made, "next_sequence",
+			 (json_int_t)peer->outbox.next_sequence, "acknowledged",
+			 (json_int_t)peer->outbox.acknowledged, "expected_sequence",
+			 (json_int_t)peer->expected, "send_memory", (json_int_t)peer->outbox.bytes,
+			 "overrun", (json_int_t)peer->overrun, "congested_ports",
+			 congested_ports(peer->congested), "queued", listing->datagrams);
+}
+
+static json_t *describe_node(const struct rds_node *node)
+{
+	struct listing listing = {.node = node, .room = LISTED_PER_NODE};
+	json_t *sockets = json_array(), *peers = json_array();
+	const struct rpcdp_rds *socket;
+	const struct rds_peer *peer;
+
+	TAILQ_FOREACH(socket, &node->sockets, in_node)
+		json_array_append_new(sockets, describe_socket(&listing, socket));
+	TAILQ_FOREACH(peer, &node->peers, in_node)
+		json_array_append_new(peers, describe_peer(&listing, peer));
+	return json_pack("{so si so so}", "address", address_text(node, node->id.bytes, -1),
+			 "worker", node->worker->index, "sockets", sockets, "connections", peers);
+}
+
+static void drop(struct question *question)
+{
+	if (atomic_fetch_sub(&question->holders, 1) > 1)
+		return;
+	json_decref(question->nodes);
+	sem_destroy(&question->answered);
+	free(question);
+}
+
+static void answer(struct mail *mail)
+{
+	struct question *question = OWNER_OF(mail, struct question, mail);
+	struct resident *resident;
+
+	LIST_FOREACH(resident, &question->worker->residents, in_worker)
+		if (node_of(resident) != NULL)
+			json_array_append_new(question->nodes, describe_node(node_of(resident)));
+	sem_post(&question->answered);
+	drop(question);
+}
+
+static bool ask(struct rpcdp_worker *worker, const struct timespec *deadline, json_t *nodes)
+{
+	struct question *question = malloc(sizeof(*question));
+	bool answered;
+
+	if (question == NULL)
+		return false;
+	*question =
+		(struct question){{.deliver = answer}, worker, .holders = 2, .nodes = json_array()};
+	sem_init(&question->answered, 0, 0);
+	if (loop_is_mine(&worker->loop))
+		answer(&question->mail);
+	else
+		loop_post(&worker->loop, &question->mail);
+	answered = sem_clockwait(&question->answered, CLOCK_MONOTONIC, deadline) == 0;
+	if (answered)
+		json_array_extend(nodes, question->nodes);
+	drop(question);
+	return answered;
+}
+
+json_t *telemetry_rds(struct rpcdp *rpcdp)
+{
+	json_t *nodes = json_array(), *silent = json_array();
+
+	for (unsigned int i = 0; i < rpcdp->worker_count; i++) {
+		struct timespec deadline;
+
+		clock_gettime(CLOCK_MONOTONIC, &deadline);
+		deadline.tv_nsec += PATIENCE_NS;
+		deadline.tv_sec += deadline.tv_nsec / (long)RPCDP_NS_PER_S;
+		deadline.tv_nsec %= (long)RPCDP_NS_PER_S;
+		if (!ask(rpcdp->workers[i], &deadline, nodes))
+			json_array_append_new(silent, json_integer(i));
+	}
+	return json_pack("{so so}", "nodes", nodes, "silent_workers", silent);
+}
