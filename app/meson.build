@@ -26,6 +26,7 @@ gen_sources = files(
     'gen/nfs_cause.c',
     'gen/nfs_op.c',
     'gen/op.c',
+    'gen/rds_client.c',
     'gen/scratch.c',
     'gen/tally.c',
     'gen/workload.c',

@@ -10,6 +10,7 @@
 #include <rpcdp/rpcdp.h>
 
 #include "common/launch.h"
+#include "common/url.h"
 
 #define DEFAULT_URL "rpc+shm://demo"
 
@@ -31,11 +32,13 @@ static const struct cli_option options[] = {
 static const struct cli_command command = {
 	.name = "rpcdp-app",
 	.synopsis = "[OPTION]...",
-	.summary =
-		"Serves RPC over shared memory, iWARP, an RDMA card or TCP. It prints a line that\n"
-		"starts with `ready` once every listener is up, and drains on SIGTERM or SIGINT.",
+	.summary = "Serves RPC and RDS over shared memory, iWARP, an RDMA card or TCP. It prints a "
+		   "line\n"
+		   "that starts with `ready` once every listener is up, and drains on SIGTERM or "
+		   "SIGINT.",
 	.examples = "  rpcdp-app\n"
 		    "  rpcdp-app --listen rpc+iwarp://127.0.0.1:20049 --cpus 2-3\n"
+		    "  rpcdp-app --listen rds+tcp://127.0.0.1:4000\n"
 		    "  rpcdp-app --service gateway --listen rpc+verbs://0.0.0.0 \\\n"
 		    "            --backend rpc+tcp://192.0.2.1 --allow 198.51.100.0/24\n"
 		    "  rpcdp-app --config server.json --check-config",
@@ -164,8 +167,23 @@ static void describe_plan(const struct cli *cli, const struct rpcdp_plan *plan)
 	printf("\n");
 }
 
-static struct rpcdp_listener *open_listener(const struct rpcdp_plan_listener *wanted,
-					    struct rpcdp_error *error)
+/* Nodes are shared out among the workers, and a further port goes to the one that has its node. */
+static const char *open_rds(const char *url, struct rpcdp_error *error)
+{
+	static char bound[RPCDP_RDS_URL_MAX];
+	static unsigned int turn;
+	unsigned int workers = rpcdp_runtime_worker_count(runtime, RPCDP_WORKER_IO);
+	struct rpcdp_rds *socket = NULL;
+
+	for (unsigned int i = 0; i < workers && socket == NULL; i++)
+		socket = rpcdp_test_service_rds(rpcdp_runtime_worker(runtime, turn++ % workers),
+						url, error);
+	return socket != NULL ? rpcdp_rds_address_format(socket, rpcdp_rds_local(socket), bound)
+			      : NULL;
+}
+
+static struct rpcdp_listener *open_rpc(const struct rpcdp_plan_listener *wanted,
+				       struct rpcdp_error *error)
 {
 	struct rpcdp *rpcdp = rpcdp_runtime_context(runtime);
 	struct rpcdp_service service = rpcdp_test_service();
@@ -176,6 +194,18 @@ static struct rpcdp_listener *open_listener(const struct rpcdp_plan_listener *wa
 					    error);
 	service.service_workers = rpcdp_runtime_worker_count(runtime, RPCDP_WORKER_SERVICE) > 0;
 	return rpcdp_listen(rpcdp, wanted->url, &service, error);
+}
+
+/* Returns its address as bound, or NULL. */
+static const char *open_listener(const struct rpcdp_plan_listener *wanted,
+				 struct rpcdp_error *error)
+{
+	struct rpcdp_listener *listener;
+
+	if (url_is_rds(wanted->url))
+		return open_rds(wanted->url, error);
+	listener = open_rpc(wanted, error);
+	return listener != NULL ? rpcdp_listener_url(listener) : NULL;
 }
 
 static enum exit_status open_listeners(const struct cli *cli, const struct rpcdp_plan *plan)
@@ -190,10 +220,10 @@ static enum exit_status open_listeners(const struct cli *cli, const struct rpcdp
 	if (list == NULL)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
 	for (unsigned int i = 0; status == EXIT_DONE && listener_at(cli, plan, i, &wanted); i++) {
-		struct rpcdp_listener *listener = open_listener(&wanted, &error);
+		const char *url = open_listener(&wanted, &error);
 
-		if (listener != NULL)
-			fprintf(list, " %s", rpcdp_listener_url(listener));
+		if (url != NULL)
+			fprintf(list, " %s", url);
 		else
 			status = cli_report(&error);
 	}

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "gen/load.h"
+#include "gen/rds_client.h"
 
 static void *allocate(size_t count, size_t size)
 {
@@ -78,7 +78,7 @@ static void prepare_and_begin(void *context)
 	load_begin(load);
 }
 
-static void count_as_open(struct client *client)
+void client_opened(struct client *client)
 {
 	struct run *run = client->load->run;
 
@@ -90,7 +90,7 @@ static void count_as_open(struct client *client)
 			cli_exit(EXIT_RUN_FAILED, "out of memory");
 }
 
-static void abandon_start(struct run *run, const char *why)
+void run_abandon_start(struct run *run, const char *why)
 {
 	if (atomic_exchange(&run->never_started, true))
 		return;
@@ -103,9 +103,9 @@ static void first_call_done(struct rpcdp_result *result, void *context)
 	struct client *client = context;
 
 	if (result->status == RPCDP_OK)
-		count_as_open(client);
+		client_opened(client);
 	else
-		abandon_start(client->load->run, rpcdp_status_text(result->status));
+		run_abandon_start(client->load->run, rpcdp_status_text(result->status));
 }
 
 static void on_opened(rpcdp_conn_t conn, void *context)
@@ -121,9 +121,9 @@ static void on_opened(rpcdp_conn_t conn, void *context)
 	if (client->opened)
 		return;
 	if (!client->is_idle)
-		count_as_open(client);
+		client_opened(client);
 	else if (rpcdp_call(conn, &null) < 0)
-		abandon_start(client->load->run, "an idle connection could not make its call");
+		run_abandon_start(client->load->run, "an idle connection could not make its call");
 }
 
 static void on_closed(rpcdp_conn_t conn, const struct rpcdp_error *cause, void *context)
@@ -141,7 +141,7 @@ static void on_closed(rpcdp_conn_t conn, const struct rpcdp_error *cause, void *
 		return;
 	}
 	if (!client->opened) {
-		abandon_start(run, cause != NULL ? cause->message : "stopped while connecting");
+		run_abandon_start(run, cause != NULL ? cause->message : "stopped while connecting");
 		return;
 	}
 	/* The library has logged the cause of an end that was not orderly. */
@@ -185,8 +185,9 @@ int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
 		client->is_idle = load->client_count++ >= busy;
 		if (!client->is_idle)
 			client->ops = allocate(work->window, sizeof(*client->ops));
-		result = rpcdp_connect(load->worker, work->url, &service, client, &client->conn,
-				       error);
+		result = work->is_rds ? rds_client_connect(client, error)
+				      : rpcdp_connect(load->worker, work->url, &service, client,
+						      &client->conn, error);
 	}
 	return result;
 }

@@ -4,7 +4,7 @@
 
 #include "gen/load.h"
 
-#include <errno.h>
+#include "gen/op_cycle.h"
 
 #define INTERRUPT_CHECK_NS (50 * RPCDP_NS_PER_MS)
 #define SETTLE_CHECK_NS (500 * RPCDP_NS_PER_MS)
@@ -12,21 +12,6 @@
 static uint64_t later(uint64_t time, uint64_t delay)
 {
 	return delay > UINT64_MAX - time ? UINT64_MAX : time + delay;
-}
-
-static void push(struct op_queue *queue, struct op *op)
-{
-	op->next = NULL;
-	*(queue->first != NULL ? &queue->last->next : &queue->first) = op;
-	queue->last = op;
-}
-
-static struct op *pop(struct op_queue *queue)
-{
-	struct op *op = queue->first;
-
-	queue->first = op->next;
-	return op;
 }
 
 /* Errors still count, so a run cannot hide them in its warm-up. */
@@ -71,44 +56,17 @@ void load_end(struct load *load)
 }
 
 /* A call that the library refuses would be refused again, so the operation is not reused. */
-static void refuse(struct op *op, int code)
+void load_refuse(struct op *op, int code)
 {
 	struct load *load = op->load;
 
 	if (code == -EAGAIN) {
-		push(&op->client->blocked, op);
+		op_queue_push(&op->client->blocked, op);
 		return;
 	}
 	load->tally.errors[rpcdp_status_from_errno(code)]++;
 	if (--load->in_flight == 0 && (load->resting.first == NULL || !load->running))
 		load_end(load);
-}
-
-static inline void submit(struct load *load, struct op *op)
-{
-	int result = 0;
-
-	if (load->feeder != NULL)
-		feeder_push(load->feeder, op);
-	else if (op->client->blocked.first != NULL)
-		result = -EAGAIN;
-	else
-		result = rpcdp_call(op->client->conn, &op->call);
-	if (result < 0)
-		refuse(op, result);
-}
-
-static inline void start(struct load *load, struct op *op, uint64_t due)
-{
-	if (load->vary != NULL)
-		load->vary(op, &load->work, op->client->source, load->serial);
-	op->start = due;
-	load->serial++;
-	load->tally.sent++;
-	load->in_flight++;
-	if (--load->quota == 0)
-		load->running = false;
-	submit(load, op);
 }
 
 static void start_due(void *context)
@@ -124,52 +82,31 @@ static void start_due(void *context)
 			rpcdp_task_schedule(load->pacer, due);
 			return;
 		}
-		op = pop(&load->resting);
+		op = op_queue_pop(&load->resting);
 		if (!op->client->closed)
-			start(load, op, due);
+			op_start(load, op, due);
 	}
 }
 
-static void rest(struct load *load, struct op *op)
+void load_rest(struct load *load, struct op *op)
 {
 	if (load->resting.first == NULL && load->running)
 		rpcdp_task_schedule(load->pacer, 0);
-	push(&load->resting, op);
-}
-
-static inline void count_completed(struct tally *tally, const struct op *op, uint64_t now)
-{
-	tally->completed++;
-	tally->bytes += op->size;
-	histogram_add(&tally->latency, now - op->start, 1);
-}
-
-static inline void go_on(struct load *load, struct op *op, bool completed, uint64_t now)
-{
-	load->in_flight--;
-	if (!load->running)
-		finish_if_settled(load);
-	else if (load->interval == 0 && completed)
-		start(load, op, now);
-	else
-		rest(load, op);
+	op_queue_push(&load->resting, op);
+	finish_if_settled(load);
 }
 
 static void op_done(struct rpcdp_result *result, void *context)
 {
 	struct op *op = context;
 	struct load *load = op->load;
-	struct tally *tally = &load->tally;
-	uint64_t now = rpcdp_worker_now(load->worker);
 
 	if (result->status != RPCDP_OK) {
-		tally->errors[result->status]++;
-		go_on(load, op, false, now);
+		op_failed(load, op, result->status);
 		return;
 	}
-	tally->mismatches += !op_results_match(op, &load->work, result);
-	count_completed(tally, op, now);
-	go_on(load, op, true, now);
+	load->tally.mismatches += !op_results_match(op, &load->work, result);
+	op_completed(load, op, rpcdp_worker_now(load->worker));
 }
 
 static void nfs_call_done(struct rpcdp_result *result, void *context)
@@ -181,31 +118,36 @@ static void nfs_call_done(struct rpcdp_result *result, void *context)
 		nfs_op_judge(op, &load->work, load->run->file, result, &load->tally);
 
 	if (outcome == NFS_OP_CONTINUES) {
-		submit(load, op);
+		op_submit(load, op);
 		return;
 	}
 	load->tally.mismatches += outcome == NFS_OP_MISMATCHED;
 	if (outcome != NFS_OP_FAILED)
-		count_completed(&load->tally, op, now);
-	go_on(load, op, outcome != NFS_OP_FAILED, now);
+		op_completed(load, op, now);
+	else
+		op_ended_badly(load, op);
 }
 
 void load_add_op(struct load *load, struct op *op)
 {
 	op->call.done = workload_is_nfs(&load->work) ? nfs_call_done : op_done;
-	rest(load, op);
+	op_queue_push(&load->resting, op);
 }
 
 void load_retry_blocked(struct client *client)
 {
-	int result;
+	struct op *op;
 
-	while (client->blocked.first != NULL &&
-	       (result = rpcdp_call(client->conn, &client->blocked.first->call)) != -EAGAIN) {
-		struct op *op = pop(&client->blocked);
+	while ((op = client->blocked.first) != NULL) {
+		/* Sending may put it in another queue. */
+		struct op *next = op->next;
+		int result = op_send(op);
 
+		if (result == -EAGAIN)
+			return;
+		client->blocked.first = next;
 		if (result < 0)
-			refuse(op, result);
+			load_refuse(op, result);
 	}
 }
 
@@ -249,7 +191,9 @@ void load_begin(void *context)
 	if (load->pacer == NULL || load->clock == NULL)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
 	if (load->feeder != NULL)
-		feeder_start(load->feeder, load->worker, refuse);
+		feeder_start(load->feeder, load->worker, load_refuse);
+	if (load->work.is_rds)
+		rds_clients_begin(load);
 	if (load->work.verify || load->work.size_max != load->work.size_min)
 		load->vary = workload_is_nfs(&load->work) ? nfs_op_vary : op_vary;
 	load->began = load->tally.start = rpcdp_worker_now(load->worker);

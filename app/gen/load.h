@@ -28,6 +28,21 @@ struct op_queue {
 	struct op *first, *last;
 };
 
+static inline void op_queue_push(struct op_queue *queue, struct op *op)
+{
+	op->next = NULL;
+	*(queue->first != NULL ? &queue->last->next : &queue->first) = op;
+	queue->last = op;
+}
+
+static inline struct op *op_queue_pop(struct op_queue *queue)
+{
+	struct op *op = queue->first;
+
+	queue->first = op->next;
+	return op;
+}
+
 struct client {
 	struct load *load;
 	rpcdp_conn_t conn;
@@ -36,6 +51,12 @@ struct client {
 	struct op *ops;
 	/* Its operations that wait for room in the library's queue. */
 	struct op_queue blocked;
+
+	/* For RDS, in place of `conn`. */
+	struct rpcdp_rds *socket;
+	struct rpcdp_rds_address server;
+	struct op_queue awaiting;
+	uint64_t last_sign_of_life;
 };
 
 struct load {
@@ -54,7 +75,7 @@ struct load {
 	/* With a rate: the time between operations, and from `began` to the first. */
 	double interval, stagger;
 	uint64_t began;
-	struct rpcdp_task *pacer, *clock;
+	struct rpcdp_task *pacer, *clock, *watchdog;
 	struct feeder *feeder;
 
 	struct client *clients;
@@ -70,11 +91,17 @@ void load_begin(void *context);
 /* Starts no more, and finishes once those in flight have ended. */
 void load_end(struct load *load);
 void load_add_op(struct load *load, struct op *op);
+/* @op is not in flight, and waits for its next turn. */
+void load_rest(struct load *load, struct op *op);
+/* The library did not take @op. */
+void load_refuse(struct op *op, int code);
 void load_retry_blocked(struct client *client);
 
 /* clients.c: the connections. Before the run: dials this load's share of them. */
 int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
 		    struct rpcdp_error *error);
+void client_opened(struct client *client);
+void run_abandon_start(struct run *run, const char *why);
 void clients_free(struct load *load);
 
 #endif

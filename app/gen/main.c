@@ -79,7 +79,8 @@ static void set_up(const struct cli *cli, const struct workload *work)
 	launch_apply_options(plan, cli);
 	run.work = work;
 	run.runtime = launch_runtime(plan);
-	workers = rpcdp_runtime_worker_count(run.runtime, RPCDP_WORKER_IO);
+	workers =
+		work->has_one_worker ? 1 : rpcdp_runtime_worker_count(run.runtime, RPCDP_WORKER_IO);
 	run.load_count = workers < work->connections ? workers : work->connections;
 	run.unfinished = run.load_count;
 	run.unopened = work->connections + work->idle_connections;

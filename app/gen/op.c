@@ -32,7 +32,7 @@ bool op_sends_data(const struct workload *work)
 
 bool op_needs_sink(const struct workload *work)
 {
-	return work->op == RPCDP_TEST_ECHO || work->op == RPCDP_TEST_READ ||
+	return (work->op == RPCDP_TEST_ECHO && !work->is_rds) || work->op == RPCDP_TEST_READ ||
 	       work->op == OP_NFS_READ || (work->op == OP_NFS_WRITE && work->verify);
 }
 

@@ -99,8 +99,9 @@ static void print_text(const struct tally *tally, const struct workload *work)
 	printf("load        %s of %" PRIu32, op_names[work->op], work->size_min);
 	if (work->size_max != work->size_min)
 		printf(" to %" PRIu32, work->size_max);
-	printf(" bytes, %" PRIu32 " in flight on %" PRIu32 " connection%s\nthroughput  ",
-	       work->window, work->connections, work->connections > 1 ? "s" : "");
+	printf(" bytes, %" PRIu32 " in flight on %" PRIu32 " %s%s\nthroughput  ", work->window,
+	       work->connections, work->is_rds ? "socket" : "connection",
+	       work->connections > 1 ? "s" : "");
 	print_scaled(per_second(tally, tally->completed), rates);
 	printf(", ");
 	print_scaled(per_second(tally, tally->bytes), speeds);

@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "common/url.h"
 #include "gen/nfs3.h"
 
 #define SIZE_MAX_BYTES (UINT32_C(1) << 30)
@@ -16,20 +17,21 @@
 #define WINDOW_MAX 1000000
 #define RATE_MAX UINT64_C(10000000000)
 
-const char *const op_names[] = {"null",	       "echo",	   "read",	"write", "callback",
-				"nfs-getattr", "nfs-read", "nfs-write", NULL};
+const char *const op_names[] = {"null", "echo",	       "read",	   "write",	"callback",
+				"ping", "nfs-getattr", "nfs-read", "nfs-write", NULL};
 
 static const struct cli_option options[] = {
 	{"op", "OP",
 	 "null, echo, read, write or callback; for an NFSv3 server,\n"
-	 "nfs-getattr, nfs-read or nfs-write (echo)"},
+	 "nfs-getattr, nfs-read or nfs-write; for RDS, echo, write\n"
+	 "or ping (echo)"},
 	{"export", "PATH", "for NFS: the directory in which to make a scratch file"},
 	{"mount", "URL",
 	 "for NFS: the MOUNT service, as rpc+tcp://HOST[:PORT]\n"
 	 "(ask the portmapper on the server's host)"},
 	{"size", "N", "bytes of data, as in 4k; with N-M, each size in turn (32)"},
 	{"window", "N", "operations in flight on each connection (64)"},
-	{"connections", "N", "connections that carry the load (1)"},
+	{"connections", "N", "connections that carry the load; for RDS, sockets (1)"},
 	{"idle-connections", "N", "more connections, which make one call each first (0)"},
 	{"duration", "T", "how long to run, as in 500ms (5s)"},
 	{"count", "N", "run until this many operations have ended, as in 2M"},
@@ -53,9 +55,11 @@ static const struct cli_option options[] = {
 const struct cli_command gen_command = {
 	.name = "rpcdp-gen",
 	.synopsis = "URL [OPTION]...",
-	.summary = "Loads an RPC server, and reports throughput and latency.",
+	.summary = "Loads an RPC or RDS server, and reports throughput and latency.",
 	.examples = "  rpcdp-gen rpc+shm://demo\n"
 		    "  rpcdp-gen rpc+iwarp://127.0.0.1 --op read --size 1M --window 4 --verify\n"
+		    "  rpcdp-gen rds+shm://demo:4000 --size 0-8k --verify\n"
+		    "  rpcdp-gen rds+tcp://192.0.2.1 --op ping\n"
 		    "  rpcdp-gen rpc+iwarp://nfs-server --op nfs-write --export /srv --size 64k\n"
 		    "  rpcdp-gen rpc+iwarp://nfs-server --op null --program 100003 "
 		    "--program-version 4",
@@ -120,7 +124,7 @@ static void take_sizes(struct workload *work, const char *text)
 	work->size_max = dash != NULL ? one_size(dash + 1) : work->size_min;
 	if (work->size_max < work->size_min)
 		cli_exit(EXIT_BAD_USAGE, "--size: in %s, the smaller size must come first", text);
-	if (work->op == RPCDP_TEST_NULL || work->op == OP_NFS_GETATTR)
+	if (work->op == RPCDP_TEST_NULL || work->op == OP_PING || work->op == OP_NFS_GETATTR)
 		work->size_min = work->size_max = 0;
 }
 
@@ -152,9 +156,24 @@ uint32_t workload_nfs_ranges(const struct workload *work)
 	return SCRATCH_BYTES_MAX / (work->size_max > 0 ? work->size_max : 1);
 }
 
-static bool starts_with(const char *url, const char *scheme)
+static void take_rds(struct workload *work, const struct cli *cli)
 {
-	return strncasecmp(url, scheme, strlen(scheme)) == 0;
+	static const char *const rpc_only[] = {"program",     "program-version", "auth",
+					       "submit-from", "export",		 "mount"};
+
+	if (work->op != RPCDP_TEST_ECHO && work->op != RPCDP_TEST_WRITE && work->op != OP_PING)
+		cli_exit(EXIT_BAD_USAGE, "--op: for RDS, give echo, write or ping");
+	for (size_t i = 0; i < sizeof(rpc_only) / sizeof(rpc_only[0]); i++)
+		if (cli_has(cli, rpc_only[i]))
+			cli_exit(EXIT_BAD_USAGE, "--%s is for RPC, not for RDS", rpc_only[i]);
+	if (work->op == RPCDP_TEST_WRITE && work->size_min < RPCDP_TEST_WRITE_HEAD)
+		cli_exit(EXIT_BAD_USAGE, "--size: an RDS write has at least %d bytes",
+			 RPCDP_TEST_WRITE_HEAD);
+	if (work->op == OP_PING && !cli_has(cli, "window"))
+		work->window = 1;
+	if (work->op == OP_PING && !cli_has(cli, "rate") && !cli_has(cli, "count"))
+		work->rate = 1;
+	work->has_one_worker = !url_is_shm(work->url) || strstr(work->url, "local=") != NULL;
 }
 
 static void check_mount(const struct workload *work)
@@ -162,10 +181,10 @@ static void check_mount(const struct workload *work)
 	struct rpcdp_error error;
 
 	if (work->mount_url == NULL) {
-		if (starts_with(work->url, "rpc+shm:") || starts_with(work->url, "rpc:"))
+		if (url_is_shm(work->url))
 			cli_exit(EXIT_BAD_USAGE, "a shm address has no host to ask for MOUNT: add "
 						 "--mount rpc+tcp://HOST[:PORT]");
-	} else if (!starts_with(work->mount_url, "rpc+tcp://")) {
+	} else if (!url_starts_with(work->mount_url, "rpc+tcp://")) {
 		cli_exit(EXIT_BAD_USAGE, "--mount: give rpc+tcp://HOST or rpc+tcp://HOST:PORT");
 	} else if (rpcdp_address_check(work->mount_url, &error) < 0) {
 		cli_exit(EXIT_BAD_USAGE, "--mount: %s", error.message);
@@ -219,6 +238,7 @@ struct workload workload_from(const struct cli *cli)
 		.json = cli_has(cli, "json"),
 		.from_thread = cli_choice(cli, "submit-from", places, 0),
 		.reconnect = cli_has(cli, "reconnect"),
+		.is_rds = url_is_rds(cli->operand),
 		.export = cli_text(cli, "export", NULL),
 		.mount_url = cli_text(cli, "mount", NULL),
 		.cli = cli,
@@ -236,7 +256,12 @@ struct workload workload_from(const struct cli *cli)
 			 "--program needs --op too; every program answers --op null");
 	if (rpcdp_address_check(work.url, &error) < 0)
 		exit(cli_report(&error));
-	if (workload_is_nfs(&work))
+	if (work.is_rds)
+		take_rds(&work, cli);
+	else if (work.op == OP_PING)
+		cli_exit(EXIT_BAD_USAGE,
+			 "--op ping is for RDS; every RPC program answers --op null");
+	else if (workload_is_nfs(&work))
 		take_nfs(&work, cli);
 	else if (work.export != NULL || work.mount_url != NULL)
 		cli_exit(EXIT_BAD_USAGE,

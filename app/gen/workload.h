@@ -13,7 +13,7 @@
 extern const struct cli_command gen_command;
 
 /* The test service's operations have their procedure numbers, and these follow. */
-enum { OP_NFS_GETATTR = RPCDP_TEST_CALLBACK + 1, OP_NFS_READ, OP_NFS_WRITE };
+enum { OP_PING = RPCDP_TEST_CALLBACK + 1, OP_NFS_GETATTR, OP_NFS_READ, OP_NFS_WRITE };
 extern const char *const op_names[];
 
 struct workload {
@@ -24,7 +24,10 @@ struct workload {
 	uint32_t size_min, size_max;
 	uint32_t window, connections, idle_connections;
 	uint64_t duration, warmup, linger, count, rate, timeout;
-	bool verify, json, from_thread, reconnect;
+	bool verify, json, from_thread, reconnect, is_rds;
+	/* An RDS node has one worker, and further nodes need addresses that only shm can make up.
+	 */
+	bool has_one_worker;
 	/* NULL for AUTH_NONE. */
 	const struct rpcdp_credential *credential;
 	/* For NFS. Without --mount, `mount_url` is NULL. */
