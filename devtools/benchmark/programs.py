@@ -38,9 +38,9 @@ class Machine:
         return float(self._output(["devtools/interruptions", cpu]))
 
     @contextmanager
-    def server(self, driver: str, *options: object) -> Iterator[Server]:
+    def server(self, driver: str, *options: object, protocol: str = "rpc") -> Iterator[Server]:
         place = f"bench-{os.getpid()}" if driver == "shm" else "127.0.0.1:0"
-        command = self._command(["app/rpcdp-app", "--listen", f"rpc+{driver}://{place}",
+        command = self._command(["app/rpcdp-app", "--listen", f"{protocol}+{driver}://{place}",
                                  "--cpus", self.server_cpu, *options])
         started = time.monotonic()
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as app:

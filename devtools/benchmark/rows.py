@@ -25,11 +25,12 @@ class Row:
     lower_is_better: bool = False
 
 
-def against_ucx(driver: str, op: str, size: int, window: int) -> Callable[[Machine], Pair]:
+def against_ucx(driver: str, op: str, size: int, window: int,
+                protocol: str = "rpc") -> Callable[[Machine], Pair]:
     request, reply = {"echo": (size, size), "write": (size, 8), "read": (8, size)}[op]
 
     def measure(machine: Machine) -> Pair:
-        with machine.server(driver) as server:
+        with machine.server(driver, protocol=protocol) as server:
             ours = machine.gen(server, "--op", op, "--size", size, "--window", window)
         theirs = machine.ucx("sm,self" if driver == "shm" else "tcp", request, reply, window)
         return ours["ops_per_s"], theirs
@@ -92,6 +93,8 @@ ROWS = [
         against_haproxy("null", 0, 1), (1, 1), "k/s", 1e-3),
     Row("gateway-read", "gateway, 1 MiB READ, 4 in flight, for each CPU second", "HAProxy",
         against_haproxy("nfs-read", MIB, 4), (0.6, 0.6), "GB/s", MIB * 1e-9),
+    Row("rds-echo", "RDS on shm, 32 B echo, 64 in flight", "UCX",
+        against_ucx("shm", "echo", 32, 64, "rds"), (1, 1)),
     Row("idle", "one busy connection beside 5,000 idle", ECHO,
         against_plain_echo("--idle-connections", 5000), (0.8, 0.8)),
     Row("many", "1,000 busy connections, 1 in flight each", ECHO,
