@@ -16,6 +16,10 @@ executable('nfs-memory', 'nfs/files.c', 'nfs/main.c', 'nfs/mount_program.c', 'nf
     dependencies: rpcdp,
 )
 
+rds_scenarios = files('rds/congestion.c', 'rds/echo.c', 'rds/main.c', 'rds/rdma.c', 'rds/stream.c')
+executable('rds-linux', 'rds/linux.c', rds_scenarios)
+executable('rds-rpcdp', 'rds/rpcdp.c', rds_scenarios, dependencies: rpcdp)
+
 if tirpc.found()
     foreach name : ['client', 'server']
         executable('tirpc-' + name, 'tirpc' / name + '.c',
