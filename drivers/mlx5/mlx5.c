@@ -66,6 +66,7 @@ static struct ibv_qp *create_qp(struct card_qp *card, struct ibv_qp_init_attr_ex
 	struct mlx5dv_obj objects = {.qp.out = &direct->queues};
 	int result;
 
+	direct->send_flags = rte_cpu_to_be_32(card->solicits ? MLX5_WQE_CTRL_SOLICITED : 0);
 	if (parent_domain != NULL)
 		attributes->pd = parent_domain;
 	objects.qp.in = mlx5dv_create_qp(card->device->context, attributes, &own);

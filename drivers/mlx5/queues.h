@@ -48,6 +48,8 @@ struct direct_qp {
 	uint16_t blocks, receives;
 	/* What the next entry must have, so as not to overtake a change to a key. */
 	uint8_t fence;
+	/* What every Send has, as its entry holds it. */
+	rte_be32_t send_flags;
 	/* The low byte of the number of the request that starts at each block. */
 	uint8_t request_at[BLOCKS_IN_FLIGHT];
 };

@@ -179,6 +179,8 @@ static __rte_noinline void put_entry(struct direct_qp *direct, struct ring ring,
 	struct entry_body body = put_body(&direct->card, ring, block, request);
 	uint32_t flags = direct->fence | (request->signalled ? MLX5_WQE_CTRL_CQ_UPDATE : 0);
 
+	if (request->kind == REQUEST_SEND)
+		flags |= rte_be_to_cpu_32(direct->send_flags);
 	direct->blocks +=
 		put_control(block_at(ring, block), block, direct->card.number, flags, body);
 	direct->fence = body.opcode == MLX5_OPCODE_UMR ? MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE : 0;
@@ -198,10 +200,11 @@ static __rte_always_inline bool put_small_send(struct direct_qp *direct, struct 
 		     offset + ENTRY_BLOCKS_MAX * BLOCK_SIZE > ring.size))
 		return false;
 	direct->blocks =
-		block + put_control(entry, block, direct->card.number, 0,
-				    (struct entry_body){
-					    MLX5_OPCODE_SEND,
-					    put_inline_length(entry + SEGMENT_SIZE, length), 0});
+		block +
+		put_control(entry, block, direct->card.number, rte_be_to_cpu_32(direct->send_flags),
+			    (struct entry_body){MLX5_OPCODE_SEND,
+						put_inline_length(entry + SEGMENT_SIZE, length),
+						0});
 	copy_short(entry + SEGMENT_SIZE + sizeof(struct mlx5_wqe_inl_data_seg), request->local,
 		   length);
 	return true;

@@ -34,6 +34,7 @@ struct card_qp {
 	 */
 	uint32_t posted, completed, furthest, last_signalled;
 	uint32_t send_depth, max_inline;
+	bool solicits;
 	/* Full lanes that wait for the send queue; and the one that the transport is filling. */
 	struct buffer_queue lanes;
 	struct message_buffer *open_lane;

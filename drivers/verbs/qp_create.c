@@ -108,6 +108,7 @@ static void init(struct card_qp *card, struct qp_setup *setup)
 			       .capabilities = capabilities_of(card->device),
 			       .home.loop = card->needs.loop};
 	card->send_depth = card->needs.sends;
+	card->solicits = setup->solicits;
 	card->first_receives = setup->first_receive_depth;
 	card->keepalive_ns = setup->settings->stall_timeout / 2;
 	card->receive_bytes_max =

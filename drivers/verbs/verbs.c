@@ -37,6 +37,8 @@ static void describe(const struct card_qp *card, const struct send_request *requ
 	wr->opcode = opcodes[request->kind];
 	wr->num_sge = request->length > 0;
 	wr->send_flags = request->signalled ? IBV_SEND_SIGNALED : 0;
+	if (request->kind == REQUEST_SEND && card->solicits)
+		wr->send_flags |= IBV_SEND_SOLICITED;
 	if (request->kind != REQUEST_READ && request->length > 0 &&
 	    request->length <= card->max_inline)
 		wr->send_flags |= IBV_SEND_INLINE;

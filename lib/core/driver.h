@@ -54,6 +54,8 @@ struct qp_setup {
 	unsigned int not_ready_retries;
 	/* The peer may send without credits, so running out of receives must be what stops it. */
 	bool peer_ignores_credits;
+	/* Sends ask for a solicited event, without which the peer may sleep through them. */
+	bool solicits;
 	uint16_t private_length;
 	uint8_t private_data[56];
 	/* Rewrites that for a device whose @capabilities are not all the driver's. May be NULL. */

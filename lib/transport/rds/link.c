@@ -51,6 +51,8 @@ static void describe(const struct endpoint *endpoint, struct qp_setup *setup)
 	setup->read_depth = READ_DEPTH;
 	setup->not_ready_retries = RETRY_FOR_EVER;
 	setup->peer_ignores_credits = true;
+	/* Linux arms its receive queue for nothing else. */
+	setup->solicits = true;
 	setup->private_length = rds_greeting_put(setup->private_data, &greeting);
 }
 
