@@ -24,7 +24,10 @@ static void check(bool ok, const char *why)
 	exit(1);
 }
 
-/* What cannot be sent yet stays in the socket's queue, until `writable` resumes it. */
+/*
+ * What cannot be sent yet stays in the socket's queue, until `writable` resumes it. So one client
+ * that stops reading holds up the rest: with many, keep the answers for each apart.
+ */
 static unsigned int echo(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
 			 unsigned int count, void *context)
 {
@@ -38,6 +41,15 @@ static void writable(struct rpcdp_rds *socket, void *context)
 {
 	(void)context;
 	rpcdp_rds_resume(socket);
+}
+
+/* The library would keep a dead client's answers for ever. */
+static void unreachable(struct rpcdp_rds *socket, const struct rpcdp_rds_address *peer,
+			const struct rpcdp_error *cause, void *context)
+{
+	(void)cause;
+	(void)context;
+	rpcdp_rds_cancel(socket, peer);
 }
 
 static void *run(void *worker)
@@ -69,7 +81,8 @@ static void talk(struct rpcdp_rds *client)
 int main(int argc, char **argv)
 {
 	const char *url = argc > 1 ? argv[1] : "rds+shm://example:4000";
-	const struct rpcdp_rds_events events = {.receive = echo, .writable = writable};
+	const struct rpcdp_rds_events events = {
+		.receive = echo, .writable = writable, .unreachable = unreachable};
 	struct rpcdp_worker *server_worker, *client_worker;
 	struct rpcdp_error error;
 	struct rpcdp_rds *client;
@@ -87,9 +100,8 @@ int main(int argc, char **argv)
 
 	client = rpcdp_rds_connect(client_worker, url, NULL, &error);
 	check(client != NULL, error.message);
+	check(rpcdp_rds_remote(client)->port != 0, "the address needs a port, such as :4000");
 	talk(client);
-	/* Destroying the context would discard what has not been delivered. */
-	rpcdp_rds_flush(client, PATIENCE);
 	rpcdp_rds_close(client);
 
 	rpcdp_worker_stop(server_worker);

@@ -93,7 +93,7 @@ static void check_timeouts(void *context)
 
 	for (struct client *client = load->clients; client < load->clients + load->client_count;
 	     client++) {
-		if (client->last_sign_of_life == 0 ||
+		if (now <= load->began ||
 		    (client->awaiting.first == NULL && client->blocked.first == NULL))
 			client->last_sign_of_life = now;
 		else if (now - client->last_sign_of_life >= load->work.timeout)
@@ -108,7 +108,8 @@ void rds_clients_begin(struct load *load)
 	load->watchdog = rpcdp_task_create(load->worker, check_timeouts, load);
 	if (load->watchdog == NULL)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
-	rpcdp_task_schedule(load->watchdog, 0);
+	load->began = rpcdp_worker_now(load->worker);
+	check_timeouts(load);
 }
 
 static void on_writable(struct rpcdp_rds *socket, void *context)
@@ -131,7 +132,8 @@ static void on_unreachable(struct rpcdp_rds *socket, const struct rpcdp_rds_addr
 	(void)socket;
 	if (memcmp(peer->node, client->server.node, sizeof(peer->node)) != 0)
 		return;
-	if (!client->opened)
+	if (!client->opened && (!load->work.reconnect ||
+				rpcdp_now() - client->last_sign_of_life >= load->work.timeout))
 		run_abandon_start(load->run, cause->message);
 	else if (!load->work.reconnect && !client->closed && load->began != 0)
 		give_up(client, RPCDP_NOT_CONNECTED);
@@ -153,8 +155,9 @@ int rds_client_connect(struct client *client, struct rpcdp_error *error)
 		client->server.port = 0;
 	else if (client->server.port == 0)
 		cli_exit(EXIT_BAD_USAGE,
-			 "--op %s needs the server's RDS port, as in rds+shm://demo:4000",
+			 "--op %s needs the server's RDS port after its node, such as :4000",
 			 op_names[work->op]);
+	client->last_sign_of_life = rpcdp_now();
 	on_writable(client->socket, client);
 	return 0;
 }

@@ -117,6 +117,20 @@ static void print_text(const struct tally *tally, const struct workload *work)
 	       tally->unsent);
 }
 
+static const char *explain(enum rpcdp_status status, const struct workload *work)
+{
+	static const char *const for_rds[RPCDP_STATUS_COUNT] = {
+		[RPCDP_TIMED_OUT] =
+			"no answer came within --timeout: is a socket bound to that port?",
+		[RPCDP_NOT_CONNECTED] = "the server's node was out of reach for reconnect_timeout",
+		[RPCDP_TOO_LARGE] =
+			"--size is above max_datagram, which both ends would have to raise",
+	};
+
+	return work->is_rds && for_rds[status] != NULL ? for_rds[status]
+						       : rpcdp_status_text(status);
+}
+
 void tally_report(const struct tally *tally, const struct workload *work)
 {
 	if (work->json)
@@ -127,7 +141,7 @@ void tally_report(const struct tally *tally, const struct workload *work)
 	for (int status = 0; status < RPCDP_STATUS_COUNT; status++)
 		if (tally->errors[status] > 0)
 			cli_say("%" PRIu64 " failed as %s: %s", tally->errors[status],
-				rpcdp_status_name(status), rpcdp_status_text(status));
+				rpcdp_status_name(status), explain(status, work));
 	for (unsigned int cause = 0; cause < NFS_CAUSE_COUNT; cause++)
 		if (tally->nfs_errors[cause] > 0)
 			cli_say("%" PRIu64 " failed as %s: %s", tally->nfs_errors[cause],

@@ -169,6 +169,8 @@ static void take_rds(struct workload *work, const struct cli *cli)
 	if (work->op == RPCDP_TEST_WRITE && work->size_min < RPCDP_TEST_WRITE_HEAD)
 		cli_exit(EXIT_BAD_USAGE, "--size: an RDS write has at least %d bytes",
 			 RPCDP_TEST_WRITE_HEAD);
+	if (work->op == OP_PING && cli_has(cli, "size"))
+		cli_exit(EXIT_BAD_USAGE, "--size: a ping has no data");
 	if (work->op == OP_PING && !cli_has(cli, "window"))
 		work->window = 1;
 	if (work->op == OP_PING && !cli_has(cli, "rate") && !cli_has(cli, "count"))

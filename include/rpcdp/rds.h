@@ -13,7 +13,8 @@
  *
  * With a `timeout_ns` of 0 a function that would have to wait fails with -EAGAIN or -ENOBUFS.
  * Otherwise it waits, and fails with -ETIMEDOUT, or with -EBADF if the socket is closed meanwhile.
- * The owner waits by polling the worker, so in a callback it gets -EDEADLK instead.
+ * The owner waits by polling the worker, so in a callback it gets -EDEADLK instead. For another
+ * thread the time counts from when the worker takes the call. No signal interrupts a wait.
  */
 
 #include <sys/uio.h>
@@ -46,7 +47,8 @@ enum rpcdp_rds_notice {
 	/** The RDMA operation whose token is `value` has been done, and its datagram has arrived.
 	 */
 	RPCDP_RDS_RDMA_DONE,
-	/** The link broke under it, as a bad cookie makes it do. It is done wholly, partly or not.
+	/** The link broke before its end, as a bad cookie makes it do. It is done wholly, partly or
+	 * not.
 	 */
 	RPCDP_RDS_RDMA_DROPPED,
 	/** rpcdp_rds_cancel() ended it before it began. */
@@ -71,7 +73,7 @@ struct rpcdp_rds_events {
 	 */
 	unsigned int (*receive)(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
 				unsigned int count, void *context);
-	/** Takes the place of rpcdp_rds_notifications(). */
+	/** Takes the place of rpcdp_rds_notifications(), and runs ahead of `receive`. */
 	void (*notify)(struct rpcdp_rds *socket, const struct rpcdp_rds_notification *notification,
 		       void *context);
 	/** Something that failed with -EAGAIN or -ENOBUFS, apart from receiving, is worth a retry.
@@ -109,8 +111,9 @@ RPCDP_API struct rpcdp_rds *rpcdp_rds_connect(struct rpcdp_worker *worker, const
 
 /**
  * Frees the port, its queue and its regions, and cancels RDMA that has not begun. Datagrams that it
- * has sent are still delivered; after a node's last socket, for at most "drain_timeout". It waits
- * for the `closed` event, unless it is called from a callback. @p socket may be NULL.
+ * has sent are still delivered, unless their peer stays unreachable. A node's last socket waits for
+ * that, for at most "drain_timeout", and any socket for its `closed` event; but not in a callback.
+ * No other call may start once this has. @p socket may be NULL.
  */
 RPCDP_API void rpcdp_rds_close(struct rpcdp_rds *socket);
 
@@ -122,7 +125,8 @@ RPCDP_API const struct rpcdp_rds_address *rpcdp_rds_remote(const struct rpcdp_rd
 
 #define RPCDP_RDS_URL_MAX 96
 
-/** Reads the node and port of @p url; -EINVAL, or -EHOSTUNREACH for an unknown host. */
+/** Reads the node and port of @p url, whose driver and carrier must be the sending socket's;
+ * -EINVAL, or -EHOSTUNREACH for an unknown host. */
 RPCDP_API int rpcdp_rds_address_parse(const char *url, struct rpcdp_rds_address *address,
 				      struct rpcdp_error *error);
 
@@ -178,7 +182,7 @@ struct rpcdp_rds_outgoing {
 	/** The datagram, in pieces. */
 	const struct iovec *pieces;
 	unsigned int piece_count;
-	/** Of a region of this socket's, which the datagram offers; or 0. */
+	/** Of a region of this socket's, which the datagram offers while that lasts; or 0. */
 	uint64_t cookie;
 	/** May be NULL. A datagram with one is never sent twice. */
 	const struct rpcdp_rds_rdma *rdma;
@@ -195,16 +199,19 @@ RPCDP_API int rpcdp_rds_send_message(struct rpcdp_rds *socket,
 RPCDP_API int rpcdp_rds_reach(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to,
 			      uint64_t timeout_ns);
 
-/** Waits until other nodes have acknowledged all that this socket's node has sent. */
+/** Waits until all that any socket of this node has sent is acknowledged; -ESHUTDOWN. */
 RPCDP_API int rpcdp_rds_flush(struct rpcdp_rds *socket, uint64_t timeout_ns);
 
 /**
- * Discards what this socket has queued for @p to; for port 0, for any port of that node. What has
- * left already may still arrive. @return how many datagrams.
+ * Discards what this socket has queued for @p to; for port 0, for any port of that node; for NULL,
+ * for anyone. What has left already may still arrive. @return how many datagrams.
  */
 RPCDP_API int rpcdp_rds_cancel(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to);
 
-/* Receiving. While there are notifications, both ways fail with -ENOMSG: take those first. */
+/*
+ * Receiving. While there are notifications, both ways fail with -ENOMSG: take those first. Outside
+ * a callback, the owner polls the worker once before it fails with -EAGAIN.
+ */
 
 /**
  * Takes datagrams without a copy, each with one reference, which is yours.
@@ -243,7 +250,8 @@ RPCDP_API int rpcdp_rds_notifications(struct rpcdp_rds *socket,
 RPCDP_API void rpcdp_rds_resume(struct rpcdp_rds *socket);
 
 /**
- * A descriptor for epoll, which the socket owns. It is readable while there is a datagram or a
+ * A descriptor for epoll, which the socket owns. The worker sets it, so a thread that owns the
+ * worker must also sleep on rpcdp_worker_fd(). It is readable while there is a datagram or a
  * notification to take; and from when `writable` would run, until you next try to receive.
  */
 RPCDP_API int rpcdp_rds_fd(struct rpcdp_rds *socket);

@@ -92,7 +92,8 @@ static const char *parse_place(const char *start, struct address *address)
 int address_parse(const char *url, struct address *address, struct rpcdp_error *error)
 {
 	const char *separator = strstr(url, "://");
-	const char *problem = "it must look like rpc+shm://demo or rpc+iwarp://127.0.0.1:20049";
+	const char *problem = "it must look like rpc+shm://demo, rpc+iwarp://127.0.0.1:20049 or "
+			      "rds+tcp://127.0.0.1:4000";
 
 	*address = (struct address){.driver = "shm"};
 	if (separator != NULL)
@@ -139,7 +140,8 @@ void address_format(const struct address *address, char text[ADDRESS_TEXT_MAX])
 	int length = snprintf(text, ADDRESS_TEXT_MAX, bracketed ? "%s+%s://[%s]" : "%s+%s://%s",
 			      address->protocol, address->driver, address->host);
 
-	if (address->has_port)
+	if (address->has_port && address->port_kind != PORT_OF_DEFAULT_CARRIER)
 		snprintf(text + length, ADDRESS_TEXT_MAX - (size_t)length,
-			 address->port_is_carrier ? "?carrier=%u" : ":%u", address->port);
+			 address->port_kind == PORT_OF_CARRIER ? "?carrier=%u" : ":%u",
+			 address->port);
 }

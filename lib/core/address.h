@@ -15,10 +15,9 @@ struct address {
 	char host[256];
 	bool has_port;
 	uint16_t port;
-	/* For RDS: the option that names our own node, and whether `port` is by now the carrier's.
-	 */
+	/* For RDS: the option that names our own node, and what `port` has become. */
 	char local[128];
-	bool port_is_carrier;
+	enum { PORT_AS_WRITTEN, PORT_OF_CARRIER, PORT_OF_DEFAULT_CARRIER } port_kind;
 };
 
 /*

@@ -54,6 +54,7 @@
 	X(rds_received)                                                                            \
 	X(rds_retransmitted)                                                                       \
 	X(rds_cancelled)                                                                           \
+	X(rds_refused)                                                                             \
 	X(rds_acks_sent)                                                                           \
 	X(rds_pings_answered)                                                                      \
 	X(rds_maps_sent)                                                                           \

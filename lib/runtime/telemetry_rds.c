@@ -122,7 +122,9 @@ static json_t *describe_peer(struct listing *listing, const struct rds_peer *pee
 	return json_pack("{so ss so* sI sI sI sI sI sI so so}", "peer",
 			 address_text(listing->node, peer->id.bytes, -1), "state", state_of(peer),
 			 "failure",
-			 peer->failure.code != 0 ? telemetry_text(peer->failure.message) : NULL,
+			 peer->failure.code != 0 && peer->link == NULL
+				 ? telemetry_text(peer->failure.message)
+				 : NULL,
 			 "links_made", (json_int_t)peer->links_made, "next_sequence",
 			 (json_int_t)peer->outbox.next_sequence, "acknowledged",
 			 (json_int_t)peer->outbox.acknowledged, "expected_sequence",
@@ -167,13 +169,13 @@ static void answer(struct mail *mail)
 	drop(question);
 }
 
-static bool ask(struct rpcdp_worker *worker, const struct timespec *deadline, json_t *nodes)
+/* NULL without memory. */
+static struct question *ask(struct rpcdp_worker *worker)
 {
 	struct question *question = malloc(sizeof(*question));
-	bool answered;
 
 	if (question == NULL)
-		return false;
+		return NULL;
 	*question =
 		(struct question){{.deliver = answer}, worker, .holders = 2, .nodes = json_array()};
 	sem_init(&question->answered, 0, 0);
@@ -181,26 +183,30 @@ static bool ask(struct rpcdp_worker *worker, const struct timespec *deadline, js
 		answer(&question->mail);
 	else
 		loop_post(&worker->loop, &question->mail);
-	answered = sem_clockwait(&question->answered, CLOCK_MONOTONIC, deadline) == 0;
-	if (answered)
-		json_array_extend(nodes, question->nodes);
-	drop(question);
-	return answered;
+	return question;
 }
 
 json_t *telemetry_rds(struct rpcdp *rpcdp)
 {
 	json_t *nodes = json_array(), *silent = json_array();
+	unsigned int count = rpcdp->worker_count;
+	struct question *questions[WORKERS_MAX];
+	struct timespec deadline;
 
-	for (unsigned int i = 0; i < rpcdp->worker_count; i++) {
-		struct timespec deadline;
-
-		clock_gettime(CLOCK_MONOTONIC, &deadline);
-		deadline.tv_nsec += PATIENCE_NS;
-		deadline.tv_sec += deadline.tv_nsec / (long)RPCDP_NS_PER_S;
-		deadline.tv_nsec %= (long)RPCDP_NS_PER_S;
-		if (!ask(rpcdp->workers[i], &deadline, nodes))
+	for (unsigned int i = 0; i < count; i++)
+		questions[i] = ask(rpcdp->workers[i]);
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_nsec += PATIENCE_NS;
+	deadline.tv_sec += deadline.tv_nsec / (long)RPCDP_NS_PER_S;
+	deadline.tv_nsec %= (long)RPCDP_NS_PER_S;
+	for (unsigned int i = 0; i < count; i++) {
+		if (questions[i] != NULL &&
+		    sem_clockwait(&questions[i]->answered, CLOCK_MONOTONIC, &deadline) == 0)
+			json_array_extend(nodes, questions[i]->nodes);
+		else
 			json_array_append_new(silent, json_integer(i));
+		if (questions[i] != NULL)
+			drop(questions[i]);
 	}
 	return json_pack("{so so}", "nodes", nodes, "silent_workers", silent);
 }

@@ -2,7 +2,8 @@
 
 /*
  * The test service for RDS. An answer that cannot go yet waits with its own destination, so that
- * one congested client holds up no other. When too many wait, the service stops taking datagrams.
+ * one congested client holds up no other. When too many wait, the service stops taking datagrams,
+ * and after a moment gives up on the clients that take no answers.
  */
 
 #include <stdlib.h>
@@ -11,11 +12,13 @@
 
 #include <rpcdp/test_service.h>
 
+#include "core/context.h"
 #include "core/error.h"
 #include "msg/words.h"
 
 #define BUCKETS 256
-#define WAITING_BYTES_MAX (16 * MIB)
+#define WAITING_BYTES_MAX (64 * MIB)
+#define PATIENCE_NS (2 * RPCDP_NS_PER_S)
 
 struct answer {
 	STAILQ_ENTRY(answer) in_backlog;
@@ -26,11 +29,18 @@ struct answer {
 struct backlog {
 	struct rpcdp_rds_address to;
 	STAILQ_HEAD(, answer) answers;
+	uint64_t last_progress;
+	/* Answers are discarded, until one can go at once. */
+	bool is_given_up;
 	LIST_ENTRY(backlog) in_bucket;
 };
 
 struct service {
+	struct rpcdp_worker *worker;
+	struct rpcdp_rds *socket;
+	struct timer patience;
 	size_t waiting_bytes;
+	unsigned int backlog_count;
 	LIST_HEAD(, backlog) backlogs[BUCKETS];
 };
 
@@ -55,6 +65,13 @@ static bool must_wait(int result)
 	return result == -EAGAIN || result == -ENOBUFS;
 }
 
+static void free_backlog(struct service *service, struct backlog *backlog)
+{
+	LIST_REMOVE(backlog, in_bucket);
+	service->backlog_count--;
+	free(backlog);
+}
+
 /* False if there is no room for it to wait in. */
 static bool send_or_keep(struct service *service, struct rpcdp_rds *socket,
 			 const struct rpcdp_rds_address *to, const void *bytes, uint32_t length)
@@ -64,15 +81,26 @@ static bool send_or_keep(struct service *service, struct rpcdp_rds *socket,
 
 	if (backlog == NULL && !must_wait(rpcdp_rds_send(socket, to, bytes, length, 0)))
 		return true;
+	if (backlog != NULL && backlog->is_given_up) {
+		if (must_wait(rpcdp_rds_send(socket, to, bytes, length, 0)))
+			gauge_add(&service->worker->counters.rds_dropped_undeliverable, 1);
+		else
+			free_backlog(service, backlog);
+		return true;
+	}
 	answer = service->waiting_bytes < WAITING_BYTES_MAX ? malloc(sizeof(*answer) + length)
 							    : NULL;
 	if (answer != NULL && backlog == NULL && (backlog = malloc(sizeof(*backlog))) != NULL) {
-		backlog->to = *to;
+		*backlog = (struct backlog){*to, .last_progress = service->worker->loop.now};
+		service->backlog_count++;
 		STAILQ_INIT(&backlog->answers);
 		LIST_INSERT_HEAD(&service->backlogs[to->port % BUCKETS], backlog, in_bucket);
 	}
 	if (answer == NULL || backlog == NULL) {
 		free(answer);
+		if (!service->patience.running)
+			timer_start(&service->worker->loop.timers, &service->patience,
+				    service->worker->loop.now + PATIENCE_NS / 4);
 		return false;
 	}
 	answer->length = length;
@@ -110,9 +138,10 @@ static unsigned int receive(struct rpcdp_rds *socket, const struct rpcdp_rds_mes
 	unsigned int done = 0;
 
 	/* Port 0 would answer the echo of its answer, for ever. */
-	while (service->waiting_bytes == 0 && done < count && !is_write(&messages[done]) &&
+	while (service->backlog_count == 0 && done < count && !is_write(&messages[done]) &&
 	       messages[done].address.port != 0)
 		done++;
+	service->socket = socket;
 	done = (unsigned int)RTE_MAX(rpcdp_rds_send_burst(socket, messages, done, 0), 0);
 	while (done < count &&
 	       (messages[done].address.port == 0 || serve(service, socket, &messages[done])))
@@ -120,21 +149,23 @@ static unsigned int receive(struct rpcdp_rds *socket, const struct rpcdp_rds_mes
 	return done;
 }
 
-/* Sends its answers for as long as they go; or, with no @socket, discards them. */
-static void work_off(struct service *service, struct backlog *backlog, struct rpcdp_rds *socket)
+/* Sends its answers for as long as they go; or, with no @socket, discards them. True if all have.
+ */
+static bool work_off(struct service *service, struct backlog *backlog, struct rpcdp_rds *socket)
 {
 	struct answer *answer;
 
 	while ((answer = STAILQ_FIRST(&backlog->answers)) != NULL) {
 		if (socket != NULL && must_wait(rpcdp_rds_send(socket, &backlog->to, answer->bytes,
 							       answer->length, 0)))
-			return;
+			return false;
+		gauge_add(&service->worker->counters.rds_dropped_undeliverable, socket == NULL);
+		backlog->last_progress = service->worker->loop.now;
 		STAILQ_REMOVE_HEAD(&backlog->answers, in_backlog);
 		service->waiting_bytes -= sizeof(*answer) + answer->length;
 		free(answer);
 	}
-	LIST_REMOVE(backlog, in_bucket);
-	free(backlog);
+	return true;
 }
 
 /* Those for the node of @only, or all if that is NULL. */
@@ -145,10 +176,32 @@ static void work_off_all(struct service *service, const struct rpcdp_rds_address
 		for (struct backlog *backlog = LIST_FIRST(&service->backlogs[i]), *next;
 		     backlog != NULL; backlog = next) {
 			next = LIST_NEXT(backlog, in_bucket);
-			if (only == NULL || is_same_node(&backlog->to, only))
-				work_off(service, backlog, socket);
+			if ((only == NULL || is_same_node(&backlog->to, only)) &&
+			    (socket == NULL || !backlog->is_given_up) &&
+			    work_off(service, backlog, socket))
+				free_backlog(service, backlog);
 		}
 	}
+}
+
+static void lose_patience(struct timer *timer)
+{
+	struct service *service = OWNER_OF(timer, struct service, patience);
+	char url[RPCDP_RDS_URL_MAX];
+	struct backlog *backlog;
+
+	for (unsigned int i = 0; i < BUCKETS; i++) {
+		LIST_FOREACH(backlog, &service->backlogs[i], in_bucket) {
+			if (backlog->is_given_up ||
+			    service->worker->loop.now - backlog->last_progress < PATIENCE_NS)
+				continue;
+			backlog->is_given_up = work_off(service, backlog, NULL);
+			log_line(&service->worker->rpcdp->log, RPCDP_LOG_WARNING,
+				 "%s takes no answers, so they are discarded",
+				 rpcdp_rds_address_format(service->socket, &backlog->to, url));
+		}
+	}
+	rpcdp_rds_resume(service->socket);
 }
 
 static void writable(struct rpcdp_rds *socket, void *service)
@@ -165,8 +218,11 @@ static void unreachable(struct rpcdp_rds *socket, const struct rpcdp_rds_address
 	rpcdp_rds_resume(socket);
 }
 
-static void closed(void *service)
+static void closed(void *context)
 {
+	struct service *service = context;
+
+	timer_stop(&service->worker->loop.timers, &service->patience);
 	work_off_all(service, NULL, NULL);
 	free(service);
 }
@@ -186,6 +242,8 @@ struct rpcdp_rds *rpcdp_test_service_rds(struct rpcdp_worker *worker, const char
 		error_set_system(error, -ENOMEM, "cannot start the test service");
 		return NULL;
 	}
+	service->worker = worker;
+	service->patience.fire = lose_patience;
 	socket = rpcdp_rds_bind(worker, url, &events, error);
 	if (socket == NULL)
 		free(service);

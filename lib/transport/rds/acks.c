@@ -13,12 +13,6 @@
 #define ASKS_PER_SEND_BUFFER 4
 #define PERIOD_MIN (2 * RPCDP_NS_PER_MS)
 #define PERIOD_MAX (128 * RPCDP_NS_PER_MS)
-/*
- * Linux's TCP acknowledges a connection's bytes before RDS has decided to keep the connection,
- * which it shows by sending its map.
- */
-#define SILENCE_MAX_NS RPCDP_NS_PER_S
-
 static void wait_a_period(struct rds_link *link)
 {
 	node_start_timer(link->peer->node, &link->ack_timer, link->ack_period);
@@ -52,8 +46,9 @@ static void take_from_tcp(struct rds_link *link)
 	uint64_t bytes = record_qp_acknowledged(link->conn.qp);
 
 	link->ack_period = RTE_MIN(2 * link->ack_period, PERIOD_MAX);
-	if (!link->heard &&
-	    loop_time(&link->conn.worker->loop) - link->conn.link_changed < SILENCE_MAX_NS)
+	/* Until its map comes, it may be no Linux; or a Linux that will yet reset the connection.
+	 */
+	if (!link->heard)
 		return;
 	if (bytes >= link->stream_bytes)
 		watch_latest(link);

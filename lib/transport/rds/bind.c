@@ -33,8 +33,8 @@ static int check_options(struct binding *binding, const struct rds_node *node)
 	if (memcmp(&again.settings, node_settings(node), sizeof(again.settings)) == 0)
 		return 0;
 	return error_set(&binding->error, -EINVAL,
-			 "the node %s is open with other options: but for receive_buffer, give "
-			 "them to its first socket",
+			 "the node %s is already open with other options: only receive_buffer can "
+			 "differ between its sockets",
 			 naming_format(node, node->id.bytes, -1, url));
 }
 
@@ -70,7 +70,7 @@ static struct rds_node *node_that_reaches(struct binding *binding)
 
 	if (naming_invent(binding->parsed.driver, &binding->id, &id))
 		return anonymous_node(binding, id);
-	if (naming_route(&binding->id, &id, &binding->error) < 0)
+	if (naming_route(binding->parsed.address.host, &binding->id, &id, &binding->error) < 0)
 		return NULL;
 	if (!node_id_is(&id, binding->id.bytes) ||
 	    node_find(binding->worker, &binding->parsed, &id) != NULL)
@@ -103,6 +103,9 @@ static int bind_on_worker(struct rpcdp_rds *none __rte_unused, void *arguments)
 	uint16_t port = binding->connects ? 0 : address->port;
 	char url[RPCDP_RDS_URL_MAX];
 
+	if (node == NULL && binding->connects && binding->error.code == -EADDRINUSE)
+		strncat(binding->error.message, " with ?local=ADDRESS",
+			sizeof(binding->error.message) - strlen(binding->error.message) - 1);
 	if (node == NULL)
 		return binding->error.code;
 	if (node->draining)
@@ -143,6 +146,10 @@ static int resolve(struct binding *binding)
 		result = naming_resolve(driver, address->local, &binding->id, &binding->error);
 	if (result == 0 && rds_node_is_ipv4(&binding->id) != rds_node_is_ipv4(&remote))
 		return address_refuse(binding->url, "both nodes must be IPv4, or both IPv6",
+				      &binding->error);
+	if (result == 0 && naming_is_loopback(&binding->id) && !naming_is_loopback(&remote))
+		return address_refuse(binding->url,
+				      "a local address on loopback reaches no other host",
 				      &binding->error);
 	return result;
 }

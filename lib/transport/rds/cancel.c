@@ -58,12 +58,16 @@ void cancel_ops(struct rpcdp_rds *socket)
 
 static int cancel(struct rpcdp_rds *socket, void *arguments)
 {
-	const struct rpcdp_rds_address *to =
-		arguments != NULL ? arguments : rpcdp_rds_remote(socket);
+	const struct rpcdp_rds_address *to = arguments;
+	unsigned int count = 0;
 	struct rds_peer *peer;
 
-	if (to == NULL)
-		return -EDESTADDRREQ;
+	if (to == NULL) {
+		TAILQ_FOREACH(peer, &socket->node->peers, in_node)
+			count += cancel_for_peer(
+				&(struct cancelling){.socket = socket, .peer = peer});
+		return (int)count;
+	}
 	peer = peer_find(socket->node, to->node);
 	return peer != NULL
 		       ? (int)cancel_for_peer(&(struct cancelling){socket, peer, .port = to->port})

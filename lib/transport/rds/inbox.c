@@ -131,20 +131,17 @@ uint8_t *inbox_add(struct rpcdp_rds *socket, const struct rpcdp_rds_address *fro
 	return (uint8_t *)held->message.data;
 }
 
-static __rte_noinline void keep(struct rpcdp_rds *socket, const struct rpcdp_rds_message *message,
+static __rte_noinline bool keep(struct rpcdp_rds *socket, const struct rpcdp_rds_message *message,
 				struct rds_peer *from, struct buffer *whole)
 {
 	struct rds_held *held = make_held(socket->worker, message, whole);
 
-	if (held == NULL) {
-		gauge_add(&socket->node->counters->rds_dropped_no_memory, 1);
-		log_line(&socket->worker->rpcdp->log, RPCDP_LOG_ERROR,
-			 "lost a datagram for port %u: there is no memory", socket->local.port);
-		return;
-	}
+	if (held == NULL)
+		return false;
 	if (whole == NULL)
 		copy_bytes((uint8_t *)held->message.data, message->data, message->length);
 	enqueue(socket, held, from);
+	return true;
 }
 
 static unsigned int hand_over(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
@@ -159,8 +156,8 @@ static unsigned int hand_over(struct rpcdp_rds *socket, const struct rpcdp_rds_m
 	return taken;
 }
 
-void inbox_deliver(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
-		   unsigned int count, struct rds_peer *from, struct buffer *whole)
+unsigned int inbox_deliver(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
+			   unsigned int count, struct rds_peer *from, struct buffer *whole)
 {
 	struct counters *counters = socket->node->counters;
 	unsigned int taken = 0;
@@ -176,8 +173,9 @@ void inbox_deliver(struct rpcdp_rds *socket, const struct rpcdp_rds_message *mes
 	}
 	if (unlikely(whole != NULL) && taken == count)
 		buffer_put(&socket->worker->pool, whole);
-	for (; taken < count; taken++)
-		keep(socket, &messages[taken], from, whole);
+	while (taken < count && keep(socket, &messages[taken], from, whole))
+		taken++;
+	return taken;
 }
 
 static bool may_offer(const struct rpcdp_rds *socket)
@@ -236,6 +234,17 @@ static int check_readable(struct rpcdp_rds *socket)
 	return socket->queued_count > 0 ? 0 : -EAGAIN;
 }
 
+/* A program that owns the worker, and only ever asks without waiting, must still get datagrams. */
+static int take(struct rpcdp_rds *socket, rds_attempt_fn *attempt, void *arguments,
+		uint64_t timeout_ns)
+{
+	const struct loop *loop = &socket->worker->loop;
+	bool one_turn = timeout_ns == 0 && loop_is_mine(loop) && !loop->in_turn;
+	int result = errand_run(socket, attempt, arguments, timeout_ns + one_turn);
+
+	return one_turn && result == -ETIMEDOUT ? -EAGAIN : result;
+}
+
 static int lend(struct rpcdp_rds *socket, void *arguments)
 {
 	const struct lending *lending = arguments;
@@ -250,7 +259,7 @@ static int lend(struct rpcdp_rds *socket, void *arguments)
 int rpcdp_rds_receive_burst(struct rpcdp_rds *socket, const struct rpcdp_rds_message **messages,
 			    unsigned int room, uint64_t timeout_ns)
 {
-	return errand_run(socket, lend, &(struct lending){messages, room}, timeout_ns);
+	return take(socket, lend, &(struct lending){messages, room}, timeout_ns);
 }
 
 void rpcdp_rds_hold(const struct rpcdp_rds_message *message)
@@ -305,13 +314,11 @@ static int copy_out(struct rpcdp_rds *socket, void *arguments)
 int rpcdp_rds_receive(struct rpcdp_rds *socket, void *buffer, size_t size,
 		      struct rpcdp_rds_message *about, uint64_t timeout_ns)
 {
-	return errand_run(socket, copy_out, &(struct copying){buffer, size, about, false},
-			  timeout_ns);
+	return take(socket, copy_out, &(struct copying){buffer, size, about, false}, timeout_ns);
 }
 
 int rpcdp_rds_peek(struct rpcdp_rds *socket, void *buffer, size_t size,
 		   struct rpcdp_rds_message *about, uint64_t timeout_ns)
 {
-	return errand_run(socket, copy_out, &(struct copying){buffer, size, about, true},
-			  timeout_ns);
+	return take(socket, copy_out, &(struct copying){buffer, size, about, true}, timeout_ns);
 }

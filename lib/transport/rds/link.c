@@ -141,12 +141,6 @@ static void link_up(struct conn *conn)
 	peer_link_up(peer, link);
 }
 
-static void drop_assembly(struct rds_link *link)
-{
-	buffer_put(&link->conn.worker->pool, link->assembly);
-	link->assembly = NULL;
-}
-
 /* The end of a link, and also of a dial that made none. */
 static void link_down(struct conn *conn)
 {
@@ -154,7 +148,7 @@ static void link_down(struct conn *conn)
 
 	transmit_stop(link);
 	transmit_drop_batch(link);
-	drop_assembly(link);
+	receive_drop_assembly(link);
 	if (link->region_count > 0)
 		regions_lose(rds_endpoint_of(conn->endpoint)->node, link);
 	if (link->peer != NULL)
@@ -172,9 +166,9 @@ void link_dismiss(struct rds_link *link)
 		conn_end(&link->conn, CONN_FLUSHING);
 	else
 		conn_break(&link->conn, -ESHUTDOWN, "");
+	receive_drop_assembly(link);
 	link->peer = NULL;
 	transmit_stop(link);
-	drop_assembly(link);
 }
 
 void link_retire(struct rds_link *link)
@@ -194,11 +188,12 @@ static void farewell(struct conn *conn)
 static unsigned int activity(const struct conn *conn)
 {
 	const struct rds_link *link = link_of(conn);
-	bool busy = is_in_use(link) && peer_has_datagrams(link->peer);
+	bool busy = is_in_use(link) &&
+		    (peer_has_datagrams(link->peer) || !STAILQ_EMPTY(&link->peer->started_ops));
 	/* To cut off Linux on TCP, however slow, would lose what it takes to be delivered. */
-	bool transferring =
-		link->peer_acknowledges &&
-		(link->batch != NULL || (link->assembly != NULL && !conn->qp->receive_paused));
+	bool transferring = conn->qp != NULL && (link->peer_acknowledges || !link->heard) &&
+			    !conn->qp->receive_paused &&
+			    (busy || link->batch != NULL || link->assembly != NULL);
 
 	return (busy ? CONN_BUSY : 0) | (transferring ? CONN_TRANSFERRING : 0);
 }
@@ -263,6 +258,8 @@ struct rds_link *link_dial(struct rds_peer *peer, struct rpcdp_error *error)
 				      node,
 				      peer->id};
 	endpoint_hold(&node->base.endpoint);
+	/* It is the peer that is dialled again, and by either end. */
+	made->endpoint.settings.reconnect = false;
 	naming_aim(&made->endpoint, &peer->id);
 	result = conn_create(node->worker, &made->endpoint, NULL, NULL, &handle, error);
 	endpoint_drop(&made->endpoint);

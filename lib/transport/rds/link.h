@@ -22,7 +22,11 @@ struct rds_link {
 	bool ack_due;
 	/* Known once `heard`: Linux, on TCP, does not. */
 	bool peer_acknowledges;
-	bool heard, faulty, is_next;
+	bool heard, has_delivered, faulty, is_next;
+	/* Datagrams are left unacknowledged, for the next link to bring again; and some have been.
+	 */
+	bool refusing, has_refused;
+	uint64_t began;
 	unsigned int region_count;
 	TAILQ_ENTRY(rds_link) in_peer;
 
@@ -66,6 +70,8 @@ void link_dismiss(struct rds_link *link);
 void link_retire(struct rds_link *link);
 
 /* receive.c */
+/* Frees the datagram that is half there. */
+void receive_drop_assembly(struct rds_link *link);
 void receive_burst(struct conn *conn, const struct qp_event *events, unsigned int count);
 
 /* transmit.c */
@@ -95,8 +101,11 @@ void acks_hurry(struct rds_link *link);
 /* What this link has not carried, the peer cannot mean. */
 static inline void link_take_ack(struct rds_link *link, uint64_t ack)
 {
-	if (ack > link->peer->outbox.acknowledged && ack <= link->sent)
+	if (ack > link->peer->outbox.acknowledged && ack <= link->sent) {
+		link->has_delivered = true;
+		link->conn.qp->transferred++;
 		peer_take_ack(link->peer, ack);
+	}
 }
 
 /* The flags for a datagram that is about to go. */

@@ -10,6 +10,7 @@ sources += files(
     'node.c',
     'notices.c',
     'outbox.c',
+    'overrun.c',
     'peer.c',
     'peer_links.c',
     'rdma_ops.c',

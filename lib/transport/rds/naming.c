@@ -24,7 +24,7 @@
 #define NAME_KEPT 6
 #define NAME_HASH_MASK ((UINT64_C(1) << 36) - 1)
 
-static bool is_loopback(const struct rds_node_id *id)
+bool naming_is_loopback(const struct rds_node_id *id)
 {
 	return rds_node_is_ipv4(id) && id->bytes[IPV4_START] == IN_LOOPBACKNET;
 }
@@ -121,6 +121,14 @@ int naming_parse(struct endpoint *parsed, const char *url, struct rpcdp_error *e
 		return address_refuse(url, "reserved_port is an option of rpc+tcp", error);
 	if (address->port == RDS_PROBE_PORT)
 		return address_refuse(url, "RDS keeps port 1 for itself", error);
+	if (!parsed->driver->uses_ports && look_up(address->host, AI_NUMERICHOST, &id, NULL) == 0 &&
+	    strpbrk(address->host, ".:") != NULL)
+		return address_refuse(
+			url, "a node on shm has a name; for an IP address write rds+tcp://", error);
+	if (parsed->driver->uses_ports && strchr(address->local, ':') != NULL &&
+	    look_up(address->local, AI_NUMERICHOST, &id, NULL) == -EHOSTUNREACH)
+		return address_refuse(url, "local is an address or a host name, without a port",
+				      error);
 	if (parsed->driver->uses_ports &&
 	    (look_up(address->host, AI_NUMERICHOST, &id, &cause) == -EINVAL ||
 	     look_up(address->local, AI_NUMERICHOST, &id, &cause) == -EINVAL))
@@ -161,7 +169,9 @@ void naming_aim(struct endpoint *endpoint, const struct rds_node_id *id)
 {
 	write_host(endpoint->driver, id->bytes, &endpoint->address);
 	endpoint->address.port = naming_carrier(endpoint, id);
-	endpoint->address.has_port = endpoint->address.port_is_carrier = true;
+	endpoint->address.has_port = true;
+	endpoint->address.port_kind =
+		endpoint->settings.carrier != 0 ? PORT_OF_CARRIER : PORT_OF_DEFAULT_CARRIER;
 }
 
 bool naming_invent(const struct driver *driver, const struct rds_node_id *remote,
@@ -178,10 +188,10 @@ bool naming_invent(const struct driver *driver, const struct rds_node_id *remote
 	}
 	*id = *remote;
 	put_be32(id->bytes + IPV4_START, first + arc4random_uniform(count));
-	return is_loopback(remote);
+	return naming_is_loopback(remote);
 }
 
-int naming_route(const struct rds_node_id *remote, struct rds_node_id *id,
+int naming_route(const char *host, const struct rds_node_id *remote, struct rds_node_id *id,
 		 struct rpcdp_error *error)
 {
 	struct sockaddr_in6 address;
@@ -194,8 +204,8 @@ int naming_route(const struct rds_node_id *remote, struct rds_node_id *id,
 	/* Connecting a datagram socket asks the routing table, and sends nothing. */
 	fd = socket(address.sin6_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, any, length) < 0 || getsockname(fd, any, &length) < 0)
-		result = error_set_system(error, -errno,
-					  "no address of this host reaches that node");
+		result =
+			error_set_system(error, -errno, "no address of this host reaches %s", host);
 	else
 		id_from_socket(any, id);
 	if (fd >= 0)
@@ -211,7 +221,7 @@ const char *naming_format(const struct rds_node *node, const uint8_t *id, int po
 	char text[ADDRESS_TEXT_MAX];
 
 	write_host(node_driver(node), id, &address);
-	address.port_is_carrier = false;
+	address.port_kind = PORT_AS_WRITTEN;
 	address.has_port = port >= 0;
 	address.port = (uint16_t)port;
 	address_format(&address, text);

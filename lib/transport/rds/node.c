@@ -49,7 +49,10 @@ void node_leave(struct rds_node *node)
 
 static void drain(struct resident *resident)
 {
-	OWNER_OF(resident, struct rds_node, resident)->draining = true;
+	struct rds_node *node = OWNER_OF(resident, struct rds_node, resident);
+
+	node->draining = true;
+	node_unblock(node);
 }
 
 static void close_sockets(struct resident *resident)
@@ -113,8 +116,6 @@ struct rds_node *node_open(struct rpcdp_worker *worker, const struct endpoint *p
 	atomic_init(&endpoint->holders, 1);
 	endpoint->rpcdp = worker->rpcdp;
 	endpoint->worker = node->worker = worker;
-	/* It is the peer that is dialled again, and by either end. */
-	endpoint->settings.reconnect = false;
 	naming_aim(endpoint, id);
 	naming_socket_address(id, &node->source);
 	node->counters = &worker->counters;

@@ -51,8 +51,8 @@ struct rds_node {
 	/* Those that lost a link longest ago come first. */
 	TAILQ_HEAD(, rds_peer) peers;
 	unsigned int peer_count;
-	/* Over all its peers; and the most that each of the two may be. */
-	size_t outbox_bytes, overrun, memory_limit;
+	/* Over all its peers; and the most that each of the three may be. */
+	size_t outbox_bytes, overrun, assembly_bytes, memory_limit;
 
 	struct port_map congested;
 	LIST_HEAD(, rds_peer) peer_buckets[PEER_BUCKETS];
@@ -106,6 +106,7 @@ int naming_parse(struct endpoint *parsed, const char *url, struct rpcdp_error *e
 /* May block on a host name. */
 int naming_resolve(const struct driver *driver, const char *host, struct rds_node_id *id,
 		   struct rpcdp_error *error);
+bool naming_is_loopback(const struct rds_node_id *id);
 /* Whether a node of @node's kind could be at @id. */
 bool naming_fits(const struct rds_node *node, const struct rds_node_id *id);
 /* Makes the address of @endpoint that of the carrier at the node @id. */
@@ -115,8 +116,8 @@ void naming_socket_address(const struct rds_node_id *id, struct sockaddr_in6 *ad
 /* Whether nodes that reach @remote can be made up; if so, @id is a random one. */
 bool naming_invent(const struct driver *driver, const struct rds_node_id *remote,
 		   struct rds_node_id *id);
-/* The address from which this host reaches @remote. */
-int naming_route(const struct rds_node_id *remote, struct rds_node_id *id,
+/* The address from which this host reaches @remote, which people know as @host. */
+int naming_route(const char *host, const struct rds_node_id *remote, struct rds_node_id *id,
 		 struct rpcdp_error *error);
 /* Without a port if @port is negative. */
 const char *naming_format(const struct rds_node *node, const uint8_t *id, int port,

@@ -46,7 +46,8 @@ static void forget_oldest(struct rds_node *node)
 	struct rds_peer *peer;
 
 	TAILQ_FOREACH(peer, &node->peers, in_node) {
-		if (peer->link == NULL && !peer_needs_link(peer) && peer->overrun == 0) {
+		if (peer->link == NULL && !peer->link_wanted && !peer_has_datagrams(peer) &&
+		    peer->overrun == 0 && !peer->is_reporting) {
 			peer_free(peer);
 			return;
 		}
@@ -97,6 +98,7 @@ void peer_free(struct rds_peer *peer)
 			 "gave up on %" PRIu64 " datagrams that %s had not acknowledged", left,
 			 naming_format(node, peer->id.bytes, -1, url));
 	peer_links_fini(peer);
+	node_stop_timer(node, &peer->pause_timer);
 	outbox_clear(&peer->outbox);
 	worker_trim_soon(node->worker);
 	LIST_REMOVE(peer, in_bucket);
@@ -149,10 +151,13 @@ void peer_send_empty(struct rds_peer *peer, uint16_t source_port, uint16_t port,
 {
 	size_t limit = OWN_DATAGRAMS_ALLOWANCE * (node_settings(peer->node)->send_buffer +
 						  node_settings(peer->node)->max_datagram);
+	bool is_full =
+		!outbox_is_empty(&peer->outbox) &&
+		(peer->outbox.bytes >= limit ||
+		 (port != RDS_PING_PORT && peer->node->outbox_bytes >= peer->node->memory_limit));
 	struct rds_datagram *datagram;
 
-	if (!outbox_fits(&peer->outbox, 0) &&
-	    (peer->outbox.bytes >= limit || !outbox_grow(&peer->outbox, 0))) {
+	if (!outbox_fits(&peer->outbox, 0) && (is_full || !outbox_grow(&peer->outbox, 0))) {
 		gauge_add(&peer->node->counters->rds_dropped_ping, 1);
 		return;
 	}
@@ -199,17 +204,4 @@ bool peer_take_map(struct rds_peer *peer, const struct port_map *map)
 	if (freed != 0)
 		node_note_uncongested(peer->node, freed);
 	return true;
-}
-
-void peer_pace(struct rds_peer *peer)
-{
-	const struct rds_node *node = peer->node;
-	struct conn *conn = peer->link != NULL ? &peer->link->conn : NULL;
-	bool paused = peer->overrun > node_settings(node)->max_overrun ||
-		      (peer->overrun > 0 && node->overrun > node->memory_limit);
-
-	if (conn == NULL || conn->state >= CONN_SHUT_DOWN)
-		return;
-	gauge_add(&node->counters->rds_links_paused, paused && !conn->qp->receive_paused);
-	conn_pause_receiving(conn, paused);
 }

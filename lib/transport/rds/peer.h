@@ -25,19 +25,24 @@ struct rds_peer {
 	bool awaited;
 	/* The memory of what it sent to congested ports, while that is queued. */
 	size_t overrun;
+	/* Runs while its link is paused for that. */
+	struct timer pause_timer;
+	/* For a link on TCP that is paused before it can show this for itself. */
+	bool acknowledged_last_time;
 	/* Both are in order of sequence. */
 	STAILQ_HEAD(rds_op_queue, rds_op) waiting_ops, started_ops;
 
 	/* Links that take over, in turn, when the one in use has been drained. */
 	TAILQ_HEAD(, rds_link) next_links;
 	struct rds_link *dialling;
-	/* It needs a link even with an empty outbox. */
-	bool link_wanted;
+	/* Even with an empty outbox: a socket waits for a link; or the peer may, and cannot make
+	 * one. */
+	bool link_wanted, link_owed;
 	struct timer redial;
-	/* When to call it unreachable: 0 while it has a link, or needs none. */
+	/* When to call it unreachable, or 0. Only a link that does some good puts this off. */
 	uint64_t report_due;
 	uint64_t back_off, links_made;
-	bool reported;
+	bool reported, is_reporting;
 	/* Why the latest attempt failed, if it has. */
 	struct rpcdp_error failure;
 
@@ -62,7 +67,7 @@ void peer_send_empty(struct rds_peer *peer, uint16_t source_port, uint16_t port,
 void peer_take_ack(struct rds_peer *peer, uint64_t ack);
 /* Takes @map, which may be NULL, as its congested ports. False without memory. */
 bool peer_take_map(struct rds_peer *peer, const struct port_map *map);
-/* Stops or resumes receiving from it, by its overrun. */
+/* overrun.c: stops or resumes taking its datagrams. */
 void peer_pace(struct rds_peer *peer);
 
 /* peer_links.c: which link is in use, and dialling when there is none. */

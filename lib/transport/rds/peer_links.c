@@ -40,7 +40,8 @@ static bool is_on_tcp(const struct rds_peer *peer)
 bool peer_needs_link(const struct rds_peer *peer)
 {
 	return !peer->node->draining &&
-	       (peer->link_wanted || peer->congested != NULL || !outbox_is_empty(&peer->outbox));
+	       (peer->link_wanted || peer->link_owed || peer->congested != NULL ||
+		!outbox_is_empty(&peer->outbox));
 }
 
 /* At a random moment, so that two nodes whose attempts collided do not collide again. */
@@ -89,26 +90,35 @@ static void report_unreachable(struct rds_peer *peer)
 	struct rpcdp_rds_address address = {0};
 	struct rpcdp_error cause = peer->failure;
 	char url[RPCDP_RDS_URL_MAX];
+	bool matters = peer->link_wanted || peer->congested != NULL || peer_has_datagrams(peer);
+	bool is_first = !peer->reported;
 	struct rpcdp_rds *socket;
 
 	peer->report_due = now_at(peer) + node_settings(node)->reconnect_timeout;
-	if (!peer->reported && peer_has_datagrams(peer))
+	if (is_first && peer_has_datagrams(peer))
 		log_line(&node->worker->rpcdp->log, RPCDP_LOG_WARNING, "datagrams for %s wait: %s",
 			 naming_format(node, peer->id.bytes, -1, url), cause.message);
-	peer->reported = true;
+	peer->reported = peer->is_reporting = true;
 	memcpy(address.node, &peer->id, sizeof(address.node));
 	TAILQ_FOREACH(socket, &node->sockets, in_node)
-		if (!socket->closed && socket->events.unreachable != NULL)
+		if (matters && !socket->closed && socket->events.unreachable != NULL)
 			socket->events.unreachable(socket, &address, &cause,
 						   socket->events.context);
+	peer->is_reporting = peer->link_wanted = false;
 	/* Without sockets the node has a deadline of its own. */
-	if (!TAILQ_EMPTY(&node->sockets))
+	if (!TAILQ_EMPTY(&node->sockets) && (!is_first || !peer_has_datagrams(peer)))
 		outbox_discard(&peer->outbox, is_orphan, node);
-	/* Where a host is silent, a peer with datagrams for us may be waiting to be dialled. */
-	peer->link_wanted &= peer->links_made > 0 && cause.code != -ECONNREFUSED &&
-			     is_on_tcp(peer) && we_are_lower(peer);
+	/* A host that is only silent may still have datagrams for us. */
+	peer->link_owed &= cause.code != -ECONNREFUSED;
 	peer_take_map(peer, NULL);
 	node_unblock(node);
+}
+
+static void forget_failures(struct rds_peer *peer)
+{
+	peer->report_due = peer->back_off = 0;
+	peer->failure.code = 0;
+	peer->reported = false;
 }
 
 static void redial(struct timer *timer)
@@ -116,7 +126,7 @@ static void redial(struct timer *timer)
 	struct rds_peer *peer = OWNER_OF(timer, struct rds_peer, redial);
 
 	if (peer_needs_link(peer) && peer->failure.code != 0 && now_at(peer) >= peer->report_due) {
-		/* So that no callback has it dialled or forgotten. */
+		/* So that no callback has it dialled. */
 		dial_later(peer, 0);
 		report_unreachable(peer);
 		node_stop_timer(peer->node, timer);
@@ -125,8 +135,7 @@ static void redial(struct timer *timer)
 		dial(peer);
 		return;
 	}
-	peer->report_due = peer->back_off = 0;
-	peer->failure.code = 0;
+	forget_failures(peer);
 	if (outbox_is_empty(&peer->outbox))
 		outbox_clear(&peer->outbox);
 	worker_trim_soon(peer->node->worker);
@@ -145,10 +154,10 @@ static void use_link(struct rds_peer *peer, struct rds_link *link)
 	stop_dialling(peer);
 	peer->link = link;
 	peer->links_made++;
-	peer->link_wanted = peer->reported = false;
-	peer->report_due = 0;
-	peer->failure.code = 0;
+	link->began = now_at(peer);
+	peer->link_wanted = peer->link_owed = peer->reported = false;
 	gauge_add(&peer->node->counters->rds_links_made, 1);
+	link->peer_acknowledges |= peer->overrun > 0 && peer->acknowledged_last_time;
 	peer_pace(peer);
 	transmit_start(link);
 	node_unblock(peer->node);
@@ -164,16 +173,19 @@ static void turn_away(struct rds_peer *peer, struct rds_link *link)
 
 static void take_knock(struct rds_peer *peer, struct rds_link *link)
 {
+	char url[RPCDP_RDS_URL_MAX];
+
 	turn_away(peer, link);
 	if (peer->link != NULL)
 		return;
 	if (link->conn.dialled) {
 		error_set(&peer->failure, -ETIMEDOUT,
-			  "it takes our connections, but does not connect back to this node's "
-			  "address and carrier port, as RDS on TCP has the lower address do");
+			  "%s takes connections but does not connect back: it is stopped, speaks "
+			  "another protocol, or cannot reach our carrier port",
+			  naming_format(peer->node, peer->id.bytes, -1, url));
 		dial_later(peer, KNOCK_PATIENCE_NS);
 	} else {
-		peer->link_wanted = true;
+		peer->link_owed = true;
 		node_stop_timer(peer->node, &peer->redial);
 		peer_seek_link(peer);
 	}
@@ -232,6 +244,14 @@ static bool dies_with_link(struct rds_datagram *datagram, void *context __rte_un
 	return extensions.has_rdma;
 }
 
+/* A peer that takes links and breaks them, say for a datagram too large for it, is out of reach. */
+static bool was_of_use(const struct rds_peer *peer, const struct rds_link *link)
+{
+	return (link->heard && !link->faulty &&
+		(link->has_delivered || !peer_has_datagrams(peer))) ||
+	       (link->heard && now_at(peer) - link->began > BACK_OFF_MAX);
+}
+
 static void lose_link(struct rds_peer *peer, const struct rds_link *link)
 {
 	struct rds_link *next = TAILQ_FIRST(&peer->next_links);
@@ -239,11 +259,16 @@ static void lose_link(struct rds_peer *peer, const struct rds_link *link)
 
 	peer->link = peer->clear_link = NULL;
 	peer->transmitted = RTE_MAX(peer->transmitted, link->sent);
+	peer->acknowledged_last_time = link->peer_acknowledges;
 	ops_drop(peer);
 	outbox_discard(&peer->outbox, dies_with_link, NULL);
 	node_unblock(node);
 	TAILQ_REMOVE(&node->peers, peer, in_node);
 	TAILQ_INSERT_TAIL(&node->peers, peer, in_node);
+	if (was_of_use(peer, link))
+		forget_failures(peer);
+	else
+		peer->failure = link->conn.cause;
 	if (next != NULL) {
 		TAILQ_REMOVE(&peer->next_links, next, in_peer);
 		next->is_next = false;
@@ -251,9 +276,7 @@ static void lose_link(struct rds_peer *peer, const struct rds_link *link)
 		return;
 	}
 	/* A higher Linux node does not knock for the sake of what it must send again. */
-	peer->link_wanted = is_on_tcp(peer) && we_are_lower(peer) && !link->peer_acknowledges;
-	if (link->heard && !link->faulty)
-		peer->back_off = 0;
+	peer->link_owed = we_are_lower(peer) && link->heard && !link->peer_acknowledges;
 	dial_later(peer, 0);
 }
 

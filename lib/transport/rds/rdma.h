@@ -27,9 +27,11 @@ static inline bool rdma_is_possible(const struct rds_peer *peer)
 
 /* rdma_ops.c */
 
+int op_create(struct rpcdp_rds *socket, const struct rpcdp_rds_rdma *rdma, struct rds_op **made);
+/* For one that was never queued, or NULL. */
+void op_free(struct rds_op *op);
 /* Queues it for the outbox's next datagram, whose @extensions it fills in. */
-int op_queue(struct rpcdp_rds *socket, struct rds_peer *peer, const struct rpcdp_rds_rdma *rdma,
-	     struct rds_extensions *extensions);
+void op_queue(struct rds_op *op, struct rds_peer *peer, struct rds_extensions *extensions);
 /* Posts the first that waits. Returns the flags for the Send that follows it. */
 uint8_t op_start(struct rds_op *op, struct rds_link *link);
 /* False if no operation waits with @sequence. */

@@ -21,8 +21,7 @@ static int check(const struct rpcdp_rds_rdma *rdma)
 	return rdma->cookie != 0 && length > 0 ? 0 : -EINVAL;
 }
 
-int op_queue(struct rpcdp_rds *socket, struct rds_peer *peer, const struct rpcdp_rds_rdma *rdma,
-	     struct rds_extensions *extensions)
+int op_create(struct rpcdp_rds *socket, const struct rpcdp_rds_rdma *rdma, struct rds_op **made)
 {
 	struct qp_key remote = {(uint32_t)rdma->cookie, (rdma->cookie >> 32) + rdma->offset};
 	size_t size = sizeof(struct rds_op) + rdma->local_count * sizeof(struct qp_work);
@@ -36,7 +35,7 @@ int op_queue(struct rpcdp_rds *socket, struct rds_peer *peer, const struct rpcdp
 		return -ENOMEM;
 	*op = (struct rds_op){.notice = {.notification.value = rdma->token, .block_size = size},
 			      .socket = socket,
-			      .sequence = peer->outbox.next_sequence,
+
 			      .fence = rdma->fence,
 			      .notify = rdma->notify};
 	for (const struct iovec *piece = rdma->local; piece < rdma->local + rdma->local_count;
@@ -49,11 +48,23 @@ int op_queue(struct rpcdp_rds *socket, struct rds_peer *peer, const struct rpcdp
 						 .remote = remote};
 		remote.offset += piece->iov_len;
 	}
-	STAILQ_INSERT_TAIL(&peer->waiting_ops, op, in_peer);
-	socket->op_count++;
-	extensions->has_rdma = true;
-	extensions->used_key = remote.handle;
+	*made = op;
 	return 0;
+}
+
+void op_free(struct rds_op *op)
+{
+	if (op != NULL)
+		pool_free(&op->socket->worker->pool, op, op->notice.block_size);
+}
+
+void op_queue(struct rds_op *op, struct rds_peer *peer, struct rds_extensions *extensions)
+{
+	op->sequence = peer->outbox.next_sequence;
+	STAILQ_INSERT_TAIL(&peer->waiting_ops, op, in_peer);
+	op->socket->op_count++;
+	extensions->has_rdma = true;
+	extensions->used_key = op->works[0].remote.handle;
 }
 
 uint8_t op_start(struct rds_op *op, struct rds_link *link)
@@ -86,7 +97,7 @@ static void end(struct rds_op *op, enum rpcdp_rds_notice outcome)
 	if (op->notify || outcome != RPCDP_RDS_RDMA_DONE)
 		notices_add(socket, &op->notice);
 	else
-		pool_free(&socket->worker->pool, op, op->notice.block_size);
+		op_free(op);
 	if (socket->closed)
 		socket_stir(socket);
 }

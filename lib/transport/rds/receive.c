@@ -13,7 +13,7 @@ struct burst {
 	struct rds_peer *peer;
 	struct rds_node *node;
 	uint64_t peer_ack;
-	/* A draining node leaves datagrams with a peer that can send them to its successor. */
+	/* The link is, or the node is draining and the peer can send to its successor. */
 	bool refusing;
 	struct rpcdp_rds *socket;
 	unsigned int count;
@@ -31,12 +31,33 @@ static __rte_noinline void refuse(struct rds_link *link, gauge_t *counter, const
 	refuse((burst)->link, &(burst)->node->counters->rds_dropped_##counter,                     \
 	       "the peer sent " what)
 
+/* The peer sends again. @sequence is the first that was counted as received but is not, or 0. */
+static __rte_noinline void run_out_of_memory(struct burst *burst, uint64_t sequence)
+{
+	if (sequence != 0)
+		burst->peer->expected = RTE_MIN(burst->peer->expected, sequence);
+	burst->link->ack = 0;
+	burst->link->faulty = true;
+	gauge_add(&burst->node->counters->rds_dropped_no_memory, 1);
+	conn_break(&burst->link->conn, -ENOMEM, "there is no memory for a datagram");
+}
+
+static bool is_refusing(const struct rds_link *link)
+{
+	return (link->refusing || link->peer->node->draining) && link->peer_acknowledges;
+}
+
 /* @whole is NULL, or has the only datagram, and is freed unless the socket keeps it. */
 static inline void deliver(struct burst *burst, struct buffer *whole)
 {
+	unsigned int delivered = 0;
+
 	link_take_ack(burst->link, burst->peer_ack);
 	if (burst->count > 0)
-		inbox_deliver(burst->socket, burst->messages, burst->count, burst->peer, whole);
+		delivered = inbox_deliver(burst->socket, burst->messages, burst->count, burst->peer,
+					  whole);
+	if (unlikely(delivered < burst->count))
+		run_out_of_memory(burst, burst->messages[delivered].sequence);
 	burst->count = 0;
 }
 
@@ -68,8 +89,11 @@ add_message(struct burst *burst, const struct rds_datagram *datagram, const uint
 		gauge_add(&burst->node->counters->rds_dropped_no_socket, 1);
 		return NULL;
 	}
-	if (socket != burst->socket && burst->count > 0)
+	if (socket != burst->socket && burst->count > 0) {
 		deliver(burst, NULL);
+		if (unlikely(burst->link->faulty))
+			return NULL;
+	}
 	burst->socket = socket;
 	message = &burst->messages[burst->count++];
 	message->data = bytes;
@@ -131,7 +155,8 @@ static struct rpcdp_rds_message *take_datagram(struct burst *burst, const struct
 	}
 	burst->link->ack_due |= header->flags & RDS_ACK_REQUIRED;
 	if (burst->refusing) {
-		gauge_add(&burst->node->counters->dropped_draining,
+		burst->link->has_refused = true;
+		gauge_add(&burst->node->counters->rds_refused,
 			  datagram->source_port > RDS_PROBE_PORT);
 		return NULL;
 	}
@@ -157,7 +182,7 @@ static void take_buffered(struct burst *burst, const struct rds_header *header,
 			  const uint8_t *bytes, struct buffer *whole)
 {
 	deliver(burst, NULL);
-	if (take_datagram(burst, header, bytes) != NULL)
+	if (!burst->link->faulty && take_datagram(burst, header, bytes) != NULL)
 		deliver(burst, whole);
 	else
 		buffer_put(&burst->node->worker->pool, whole);
@@ -167,14 +192,31 @@ static bool begin_assembly(struct burst *burst, const struct rds_header *header)
 {
 	struct rds_link *link = burst->link;
 
-	link->assembly = buffer_get(&burst->node->worker->pool, header->datagram.length);
+	if (burst->node->assembly_bytes < burst->node->memory_limit)
+		link->assembly = buffer_get(&burst->node->worker->pool, header->datagram.length);
+	if (link->assembly == NULL) {
+		run_out_of_memory(burst, 0);
+		return false;
+	}
 	link->assembly_header = *header;
 	link->assembled = 0;
+	burst->node->assembly_bytes += link->assembly->size;
+	return true;
+}
+
+static struct buffer *end_assembly(struct rds_link *link)
+{
+	struct buffer *whole = link->assembly;
+
+	link->peer->node->assembly_bytes -= whole->size;
+	link->assembly = NULL;
+	return whole;
+}
+
+void receive_drop_assembly(struct rds_link *link)
+{
 	if (link->assembly != NULL)
-		return true;
-	link->faulty = true;
-	conn_break(&link->conn, -ENOMEM, "there is no memory for a datagram");
-	return false;
+		buffer_put(&link->conn.worker->pool, end_assembly(link));
 }
 
 static bool is_same_datagram(const struct rds_datagram *one, const struct rds_datagram *other)
@@ -203,8 +245,7 @@ static void take_fragment(struct burst *burst, const struct rds_header *header,
 	link->conn.qp->transferred++;
 	if (length < left)
 		return;
-	whole = link->assembly;
-	link->assembly = NULL;
+	whole = end_assembly(link);
 	take_buffered(burst, &link->assembly_header, whole->data, whole);
 }
 
@@ -221,8 +262,8 @@ static __rte_noinline void take_unusual(struct burst *burst, const struct qp_eve
 
 	if (!link->heard) {
 		link->heard = true;
-		link->peer_acknowledges |= header.has_checksum;
-		burst->refusing = burst->node->draining && link->peer_acknowledges;
+		link->peer_acknowledges = !link->is_stream || header.has_checksum;
+		burst->refusing = is_refusing(link);
 	}
 	if ((header.flags & RDS_CONGESTION_MAP) && datagram->length != sizeof(struct port_map))
 		REFUSE(burst, bad_map, "a congestion map of the wrong size");
@@ -295,7 +336,7 @@ void receive_burst(struct conn *conn, const struct qp_event *events, unsigned in
 	burst.node = in_use ? peer->node : NULL;
 	burst.socket = NULL;
 	burst.peer_ack = burst.count = 0;
-	burst.refusing = in_use && peer->node->draining && link->peer_acknowledges;
+	burst.refusing = in_use && is_refusing(link);
 	for (const struct qp_event *event = events; event < events + count; event++) {
 		if (unlikely(event->data == NULL))
 			end_batch(link);

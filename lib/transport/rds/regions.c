@@ -155,7 +155,7 @@ static int create(struct rpcdp_rds *socket, void *arguments)
 		return result;
 	if (!rdma_is_possible(peer))
 		return -EOPNOTSUPP;
-	if (offering->length == 0 || offering->length > UINT32_MAX ||
+	if (offering->start == NULL || offering->length == 0 || offering->length > UINT32_MAX ||
 	    !(offering->access & (RPCDP_RDS_PEER_READS | RPCDP_RDS_PEER_WRITES)))
 		return -EINVAL;
 	result = send_need_link(socket, peer);

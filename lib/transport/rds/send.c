@@ -112,17 +112,23 @@ static int send_to_peer(struct rpcdp_rds *socket, struct rds_peer *peer, uint16_
 {
 	struct rds_extensions extensions = {.cookie = message->cookie};
 	struct rds_datagram *datagram;
+	struct rds_op *op = NULL;
 	int result;
 
 	if (message->cookie != 0 && !region_is_for(socket, message->cookie, peer))
 		return -EINVAL;
 	if (peer->congested != NULL && port_map_test(peer->congested, port))
 		return refuse_congested(socket, port);
-	result = make_room(socket, peer, length);
-	if (result == 0 && message->rdma != NULL)
-		result = op_queue(socket, peer, message->rdma, &extensions);
-	if (result < 0)
+	result = message->rdma != NULL ? op_create(socket, message->rdma, &op) : 0;
+	/* Last, since a new page of the outbox must not stay empty. */
+	if (result == 0)
+		result = make_room(socket, peer, length);
+	if (result < 0) {
+		op_free(op);
 		return result;
+	}
+	if (op != NULL)
+		op_queue(op, peer, &extensions);
 	datagram = outbox_add(&peer->outbox, socket->local.port, port, length);
 	if (message->cookie != 0 || message->rdma != NULL)
 		rds_extensions_put(datagram, &extensions);
@@ -241,14 +247,17 @@ int rpcdp_rds_reach(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to
 	return errand_run(socket, reach, (void *)to, timeout_ns);
 }
 
-static int flush(struct rpcdp_rds *socket, void *arguments __rte_unused)
+/* Unless @patient is NULL, it also waits for peers that are unreachable. */
+static int flush(struct rpcdp_rds *socket, void *patient)
 {
 	struct rds_peer *peer;
 	int result = 0;
 
 	TAILQ_FOREACH(peer, &socket->node->peers, in_node) {
-		if (!peer_has_datagrams(peer))
+		if (!peer_has_datagrams(peer) || (patient == NULL && peer->reported))
 			continue;
+		if (peer->link == NULL && socket->node->draining)
+			return -ESHUTDOWN;
 		if (peer->link != NULL)
 			acks_hurry(peer->link);
 		peer->awaited = true;
@@ -259,5 +268,20 @@ static int flush(struct rpcdp_rds *socket, void *arguments __rte_unused)
 
 int rpcdp_rds_flush(struct rpcdp_rds *socket, uint64_t timeout_ns)
 {
-	return errand_run(socket, flush, NULL, timeout_ns);
+	return errand_run(socket, flush, socket, timeout_ns);
+}
+
+static int flush_if_last(struct rpcdp_rds *socket, void *arguments __rte_unused)
+{
+	const struct rpcdp_rds *other;
+
+	TAILQ_FOREACH(other, &socket->node->sockets, in_node)
+		if (other != socket && !other->closed)
+			return 0;
+	return flush(socket, NULL);
+}
+
+void send_linger(struct rpcdp_rds *socket)
+{
+	errand_run(socket, flush_if_last, NULL, node_settings(socket->node)->drain_timeout);
 }

@@ -13,4 +13,8 @@ int send_find_peer(struct rpcdp_rds *socket, const struct rpcdp_rds_address **to
 /* -EAGAIN, and later `writable`, unless @peer has a link. */
 int send_need_link(struct rpcdp_rds *socket, struct rds_peer *peer);
 
+/* Any thread: a node's last socket waits for what the node has sent, as its program may end next.
+ */
+void send_linger(struct rpcdp_rds *socket);
+
 #endif

@@ -9,6 +9,7 @@
 
 #include "transport/rds/cancel.h"
 #include "transport/rds/rdma.h"
+#include "transport/rds/send.h"
 
 struct option {
 	enum rpcdp_rds_option name;
@@ -150,8 +151,10 @@ static int close_and_wait(struct rpcdp_rds *socket, void *arguments __rte_unused
 
 void rpcdp_rds_close(struct rpcdp_rds *socket)
 {
-	if (socket != NULL)
-		errand_run(socket, close_and_wait, NULL, RPCDP_FOREVER);
+	if (socket == NULL)
+		return;
+	send_linger(socket);
+	errand_run(socket, close_and_wait, NULL, RPCDP_FOREVER);
 }
 
 const struct rpcdp_rds_address *rpcdp_rds_local(const struct rpcdp_rds *socket)

@@ -89,9 +89,10 @@ void notices_clear(struct rpcdp_rds *socket);
 /* inbox.c */
 
 /* To `receive` or the inbox. @whole, if not NULL, has the only one, and is no longer the caller's.
+ * Returns how many there was memory for.
  */
-void inbox_deliver(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
-		   unsigned int count, struct rds_peer *from, struct buffer *whole);
+unsigned int inbox_deliver(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
+			   unsigned int count, struct rds_peer *from, struct buffer *whole);
 /* Queues a datagram whose bytes the caller then writes. NULL without memory. */
 uint8_t *inbox_add(struct rpcdp_rds *socket, const struct rpcdp_rds_address *from, uint32_t length);
 /* To `receive`, if the socket has that and it has not stalled. */

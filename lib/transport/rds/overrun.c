@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A peer that has sent too much to congested ports is no longer read from. But that also holds up
+ * its acknowledgements and maps, which may be what the congested sockets wait for. So a long pause
+ * turns into refusal: its datagrams are read and left unacknowledged, for a new link to bring
+ * again.
+ */
+
+#include "transport/rds/link.h"
+
+#define PAUSE_MAX_NS (200 * RPCDP_NS_PER_MS)
+
+static void hear_again(struct timer *timer)
+{
+	struct rds_peer *peer = OWNER_OF(timer, struct rds_peer, pause_timer);
+	struct rds_link *link = peer->link;
+
+	if (link == NULL || !link->conn.qp->receive_paused)
+		return;
+	if (link->peer_acknowledges) {
+		link->refusing = peer->congested != NULL || peer_has_datagrams(peer);
+		conn_pause_receiving(&link->conn, !link->refusing);
+	} else {
+		/* Linux on TCP cannot be refused. TCP tells what it has, and its map may be stale.
+		 */
+		peer_take_map(peer, NULL);
+	}
+	node_start_timer(peer->node, timer, PAUSE_MAX_NS);
+}
+
+void peer_pace(struct rds_peer *peer)
+{
+	struct rds_node *node = peer->node;
+	struct rds_link *link = peer->link;
+	uint64_t most = node_settings(node)->max_overrun;
+	bool is_over =
+		peer->overrun > most || (peer->overrun > 0 && node->overrun > node->memory_limit);
+
+	if (link == NULL || link->conn.state >= CONN_SHUT_DOWN)
+		return;
+	if (link->refusing) {
+		if (is_over || peer->overrun > most / 2)
+			return;
+		link->refusing = link->has_refused;
+		if (link->has_refused)
+			conn_break(&link->conn, -ESHUTDOWN,
+				   "its datagrams past max_overrun are wanted again");
+		return;
+	}
+	if (is_over && !link->conn.qp->receive_paused) {
+		gauge_add(&node->counters->rds_links_paused, 1);
+		peer->pause_timer.fire = hear_again;
+		node_start_timer(node, &peer->pause_timer, PAUSE_MAX_NS);
+	}
+	conn_pause_receiving(&link->conn, is_over);
+}
