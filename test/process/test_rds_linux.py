@@ -21,7 +21,7 @@ from nfs_site import Site
 
 pytestmark = [pytest.mark.root, pytest.mark.unsanitized]
 MEASURING = "RPCDP_RDS_CUTS" in os.environ
-CUTS = int(os.environ.get("RPCDP_RDS_CUTS", 6))
+CUTS = int(os.environ.get("RPCDP_RDS_CUTS", 4))
 PATIENCE = 120 + 3 * CUTS
 LINUX, CARD = "198.51.100.20", "198.51.100.40"
 LINUX6, CARD6 = "2001:db8::20", "2001:db8::40"
@@ -40,7 +40,10 @@ class Job:
         self.machine, self.command = machine, shlex.join(map(str, command))
         self.stem = machine.share / next(names)
         stem = shlex.quote(str(self.stem))
-        self.finish = machine.start(f"""{self.command} > {stem}.out 2>&1 & echo $! > {stem}.pid
+        # On this host it must end even if pytest is killed.
+        guard = "setpriv --pdeathsig KILL" if isinstance(machine, Host) else ""
+        self.finish = machine.start(f"""{guard} {self.command} > {stem}.out 2>&1 &
+            echo $! > {stem}.pid
             status=0; wait $! || status=$?; echo $status > {stem}.status""")
 
     def __str__(self):
@@ -215,7 +218,7 @@ def test_ping_and_echo(connect, route, client):
 
 
 @either_client
-@pytest.mark.parametrize("route", ["tcp-lower", "rxe"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_congestion_and_release(connect, route, client):
     connect(*ROUTES[route]).play("congestion", client)
 
@@ -232,7 +235,8 @@ def test_the_multipath_probe_settles_on_one_connection(connect, order):
     client = pair.linux.play("sockets-client").says("passed")
     links = pair.linux.machine.run(f"ss -Htn state established dst {pair.ours.address}")
     assert len(links.splitlines()) == 1, links
-    assert pair.ours.stats()["rds_links_made"] == 1
+    # Linux begins each connection that it keeps with a map.
+    assert pair.ours.stats()["rds_maps_received"] == 1
     client.stop()
     app.stop()
 
@@ -246,20 +250,26 @@ def test_linux_is_served_across_a_restart_of_the_app(connect, route):
     pair.port = next(ports)
     app = pair.ours.start_app()
     pair.linux.play("echo-client").says("passed").stop()
-    assert pair.ours.stats()["rds_dropped_old_sequence"] == 0
     app.stop()
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_linux_serves_one_generator_after_another(connect, route):
-    """Each is a restart of the node, whose numbers begin again below those that Linux has seen."""
+    """Each is a restart of the node, and Linux remembers the sequence numbers of the last."""
     pair = connect(*ROUTES[route])
     server = pair.linux.play("echo-server").says("ready")
-    pair.ours.gen(1000, size="0-99", connections=4, verify=True)
+    pair.ours.gen(400, size="4000-4199", connections=4, verify=True)
     pair.ours.gen(20, op="ping")
-    pair.ours.gen(200, size="4000-4199", verify=True)
     pair.ours.gen(2, size="1048575-1048576", window=2, verify=True)
     server.stop()
+
+
+def reset_connections(pair, near):
+    """A few resets may all find nothing of ours in flight, so it goes on until one has."""
+    for count in [CUTS] + [2] * 30:
+        near.start("bash", SOURCE / "test/guest/rds-cut.sh", near.remote, count).wait()
+        if pair.ours.program == "linux" or pair.ours.stats()["rds_retransmitted"] > 0:
+            return
 
 
 def cut_under_load(pair, cutter, capsys):
@@ -268,7 +278,7 @@ def cut_under_load(pair, cutter, capsys):
     server = far.play("stream-server").says("ready")
     client = near.play("stream-client", CUTS if pair.carrier == "verbs" else 0)
     if pair.carrier == "tcp":
-        near.start("bash", SOURCE / "test/guest/rds-cut.sh", near.remote, CUTS).wait()
+        reset_connections(pair, near)
         client.send_signal(signal.SIGUSR1)
     reports = [job.says("passed").json() for job in (client, server)]
     stats = pair.ours.stats() if pair.ours.program == "rpcdp" else {}

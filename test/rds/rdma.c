@@ -113,7 +113,7 @@ static void request_transfer(struct sock *sock, struct trial trial, struct regio
 		place_pattern(&target, 1, seed);
 	sock_send(sock, &(struct outgoing){base_port, &seed, sizeof(seed), offer, NULL}, true);
 	expect_datagram(sock, base_port, &seed, sizeof(seed));
-	/* But for the fence, this would spoil a read that is still under way. */
+	/* But for the fence, this could spoil a read that is still under way. */
 	take_pattern(&target, 1, seed);
 	expect_datagram(sock, base_port, NULL, 0);
 }
