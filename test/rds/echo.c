@@ -90,6 +90,13 @@ static double echoes_per_second(struct sock *sock, double seconds)
 /* The benchmark's load, for `amount` seconds after one of warming up. */
 void rate_client(struct sock *sock)
 {
+	struct event event;
+
+	/* Between two Linux nodes, what is sent while their paths come up can stall for good. */
+	CHECK(sock_send(sock, &(struct outgoing){.port = base_port}, false) == 0);
+	expect_datagram(sock, base_port, NULL, 0);
+	CHECK(!sock_next(sock, &event, 5 * TICK_MS));
+
 	for (int i = 0; i < RATE_WINDOW; i++)
 		put(sock, base_port, pattern(0), RATE_SIZE);
 	echoes_per_second(sock, 1);
