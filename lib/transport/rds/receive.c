@@ -307,7 +307,8 @@ static __rte_always_inline void take_send(struct burst *burst, const struct qp_e
 		return;
 	}
 	send_credits_note(&link->credits, header.credits);
-	burst->peer_ack = header.ack;
+	/* Linux repeats an old one in fragments, between which it may send a newer one. */
+	burst->peer_ack = RTE_MAX(burst->peer_ack, header.ack);
 	if (unlikely(!is_plain(burst, &header, event->length - RDS_HEADER_SIZE))) {
 		take_unusual(burst, event, header);
 		return;
