@@ -18,6 +18,11 @@ const char *test_card_url(void)
 	return "rpc+mlx5://" MODEL_ADDRESS;
 }
 
+unsigned int test_card_address_count(void)
+{
+	return MODEL_ADDRESS_COUNT;
+}
+
 static void fail_on_fault(void)
 {
 	const char *fault = model_take_fault();

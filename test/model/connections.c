@@ -220,27 +220,37 @@ int rdma_destroy_id(struct rdma_cm_id *id)
 	return model_destroy(own);
 }
 
-static struct connection *owner_of_port(in_port_t port)
+static bool overlaps(const struct sockaddr_in *one, const struct sockaddr_in *other)
+{
+	return one->sin_port == other->sin_port &&
+	       (one->sin_addr.s_addr == other->sin_addr.s_addr ||
+		one->sin_addr.s_addr == INADDR_ANY || other->sin_addr.s_addr == INADDR_ANY);
+}
+
+static struct connection *owner_of_port(const struct sockaddr_in *place)
 {
 	struct connection *other;
 
 	LIST_FOREACH(other, &model_state.ids, in_model)
-		if (other->owns_port && other->id.route.addr.src_sin.sin_port == port)
+		if (other->owns_port && overlaps(&other->id.route.addr.src_sin, place))
 			break;
 	return other;
 }
 
 static bool is_ours(const struct sockaddr *address)
 {
+	in_addr_t ip = ((const struct sockaddr_in *)address)->sin_addr.s_addr;
+
 	return address->sa_family == AF_INET &&
-	       ((const struct sockaddr_in *)address)->sin_addr.s_addr == inet_addr(MODEL_ADDRESS);
+	       ntohl(ip) - ntohl(inet_addr(MODEL_ADDRESS)) < MODEL_ADDRESS_COUNT;
 }
 
 static void attach_device(struct rdma_cm_id *id)
 {
 	id->verbs = &manager_context;
 	id->port_num = 1;
-	id->route.addr.src_sin.sin_addr.s_addr = inet_addr(MODEL_ADDRESS);
+	if (id->route.addr.src_sin.sin_addr.s_addr == INADDR_ANY)
+		id->route.addr.src_sin.sin_addr.s_addr = inet_addr(MODEL_ADDRESS);
 	model_port_gid(&id->route.addr.addr.ibaddr.sgid);
 }
 
@@ -253,9 +263,9 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 		return fail(EINVAL);
 	if (!is_ours(addr) && (addr->sa_family != AF_INET || place.sin_addr.s_addr != INADDR_ANY))
 		return fail(ENODEV);
-	if (place.sin_port != 0 && owner_of_port(place.sin_port) != NULL)
+	if (place.sin_port != 0 && owner_of_port(&place) != NULL)
 		return fail(EADDRINUSE);
-	while (place.sin_port == 0 || owner_of_port(place.sin_port) != NULL)
+	while (place.sin_port == 0 || owner_of_port(&place) != NULL)
 		place.sin_port = htons((uint16_t)(FIRST_FREE_PORT | ++model_state.serial));
 	id->route.addr.src_sin = place;
 	if (is_ours(addr))
@@ -332,7 +342,7 @@ static struct notice *send_offer(struct connection *own, const struct rdma_conn_
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-	struct connection *listener = owner_of_port(id->route.addr.dst_sin.sin_port);
+	struct connection *listener = owner_of_port(&id->route.addr.dst_sin);
 	struct connection *own = connection_of(id);
 	struct rdma_cm_id *arrival;
 

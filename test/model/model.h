@@ -15,6 +15,8 @@
 
 /* The port's address. Nothing is sent to it. */
 #define MODEL_ADDRESS "192.0.2.1"
+/* The connection manager also takes the next ones for the port's, with the first one's GID. */
+#define MODEL_ADDRESS_COUNT 3
 
 /* Objects that exist keep their form. */
 struct model_knobs {

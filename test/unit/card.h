@@ -8,6 +8,9 @@
  */
 const char *test_card_url(void);
 
+/* How many IPv4 addresses in a row the card has, from that one up. */
+unsigned int test_card_address_count(void);
+
 /* Lets the card work, if it cannot by itself. Returns the work done. */
 unsigned int test_card_turn(void);
 
