@@ -11,15 +11,6 @@
 
 #define SEGMENTS 64
 
-static size_t from_hex(const char *hex, uint8_t *bytes)
-{
-	size_t length = 0;
-
-	for (; hex[0] > ' '; hex += 2)
-		bytes[length++] = (uint8_t)strtoul((const char[]){hex[0], hex[1], 0}, NULL, 16);
-	return length;
-}
-
 TEST(linux_headers_parse_and_encode_back)
 {
 	FILE *file = fopen(TEST_DATA "/linux-headers.txt", "r");

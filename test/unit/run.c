@@ -12,7 +12,7 @@
 #include "unit/card.h"
 #include "unit/test.h"
 
-#define TESTS_MAX 512
+#define TESTS_MAX 1024
 
 struct test {
 	char name[160];
@@ -103,6 +103,15 @@ void random_fill(void *memory, size_t length)
 {
 	for (size_t i = 0; i < length; i++)
 		((uint8_t *)memory)[i] = (uint8_t)random_below(256);
+}
+
+size_t from_hex(const char *hex, uint8_t *bytes)
+{
+	size_t length = 0;
+
+	for (; hex[0] > ' '; hex += 2)
+		bytes[length++] = (uint8_t)strtoul((const char[]){hex[0], hex[1], 0}, NULL, 16);
+	return length;
 }
 
 void *test_alloc(size_t size)

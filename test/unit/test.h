@@ -57,6 +57,9 @@ void test_says(const char *text, const char *part, const char *file, unsigned in
 uint64_t random_below(uint64_t limit);
 void random_fill(void *memory, size_t length);
 
+/* Reads up to white space or the end, and returns the number of bytes. */
+size_t from_hex(const char *hex, uint8_t *bytes);
+
 /* Zeroed, and freed when the test has ended. */
 void *test_alloc(size_t size);
 
