@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import secrets
 import shlex
 import shutil
 import signal
@@ -64,6 +65,13 @@ def flags(**options):
             elif item is not False and item is not None:
                 words += [flag, str(item)]
     return words
+
+
+def new_rds_node(driver):
+    """A node's address with no port, which no other run is likely to use."""
+    if driver == "shm":
+        return f"rds+shm://test-{secrets.token_hex(5)}"
+    return f"rds+{driver}://127." + ".".join(str(1 + secrets.randbelow(n)) for n in (127, 254, 254))
 
 
 def build_directory():

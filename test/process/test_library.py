@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from harness import SOURCE, App
+from harness import SOURCE, App, new_rds_node
 
 LAYERS = ["core", "cong", "msg", "transport", "tirpc", "runtime", "service"]
 
@@ -34,6 +34,13 @@ def test_the_examples_build_and_run(compile_outside, processes, listen_url):
     assert processes.run(client, app.url).stdout == "40 + 2 = 42\n"
     app.stop()
     assert "nothing listens" in processes.run(client, app.url, status=1).stderr
+
+
+@pytest.mark.parametrize("driver", ["shm", "tcp"])
+def test_the_datagram_example_builds_and_runs(compile_outside, processes, driver):
+    url = f"{new_rds_node(driver)}:4000"
+    lines = processes.run(compile_outside(SOURCE / "examples/datagrams.c"), url).stdout.splitlines()
+    assert lines == [f"{url} says: {words}" for words in ("once", "and", "in order")]
 
 
 @pytest.mark.slow
