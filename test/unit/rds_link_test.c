@@ -4,8 +4,6 @@
 
 #include "unit/rds_rig.h"
 
-#define CUTS 100
-
 RDS_TEST(both_ends_may_send_first_at_once)
 {
 	for (unsigned int round = 0; round < 16; round++) {
@@ -57,35 +55,52 @@ static bool flow_receive(struct rig *rig, struct flow *flow)
 	return flow->received == flow->sent;
 }
 
-static uint64_t flows_step(struct rig *rig, struct flow flows[2])
+/* Receivers read in one step of @laziness. */
+static uint64_t flows_step(struct rig *rig, struct flow flows[2], unsigned int laziness)
 {
 	for (unsigned int i = 0; i < 2; i++) {
-		flow_receive(rig, &flows[i]);
+		if (random_below(laziness) == 0)
+			flow_receive(rig, &flows[i]);
 		flow_send(&flows[i]);
 	}
 	return RTE_MIN(flows[0].received, flows[1].received);
 }
 
-RDS_TEST(a_hundred_cuts_lose_double_and_reorder_nothing)
+static void cut_under_load(struct rig *rig, unsigned int cuts, const char *options,
+			   unsigned int laziness)
 {
-	struct rpcdp_rds *low = rds_bind(rig, LOW, 0), *high = rds_bind(rig, HIGH, 0);
+	struct rpcdp_rds *low = rds_bind_with(rig, LOW, 0, options, NULL);
+	struct rpcdp_rds *high = rds_bind_with(rig, HIGH, 0, options, NULL);
 	struct flow flows[] = {{.from = low, .to = high}, {.from = high, .to = low}};
 
-	for (unsigned int cut = 0; cut < CUTS; cut++) {
-		uint64_t goal = flows_step(rig, flows) + 1 + random_below(60);
+	for (unsigned int cut = 0; cut < cuts; cut++) {
+		uint64_t goal = flows_step(rig, flows, laziness) + 1 + random_below(60);
 
-		RIG_RUN_UNTIL(rig, flows_step(rig, flows) >= goal);
+		RIG_RUN_UNTIL(rig, flows_step(rig, flows, laziness) >= goal);
 		if (random_below(2))
 			rds_cut(rig, low, HIGH);
 		else
 			rds_cut(rig, high, LOW);
 	}
-	RIG_RUN_UNTIL(rig, flow_receive(rig, &flows[0]) && flow_receive(rig, &flows[1]));
+	RIG_RUN_UNTIL(rig, flow_receive(rig, &flows[0]) + flow_receive(rig, &flows[1]) == 2);
 	rds_exchange(rig, low, high);
-	CHECK(RIG_COUNTER(rig, rds_links_made) > CUTS);
+	rds_flush(rig, low);
+	rds_flush(rig, high);
+	CHECK(RIG_COUNTER(rig, rds_links_made) > cuts);
+	CHECK_EQUAL(RIG_COUNTER(rig, rds_peer_restarts), 0);
+}
+
+RDS_TEST(a_hundred_cuts_lose_double_and_reorder_nothing)
+{
+	cut_under_load(rig, 100, "", 1);
 	CHECK(RIG_COUNTER(rig, rds_retransmitted) > 0);
 	CHECK(RIG_COUNTER(rig, rds_dropped_old_sequence) > 0);
-	CHECK_EQUAL(RIG_COUNTER(rig, rds_peer_restarts), 0);
+}
+
+RDS_TEST(cuts_between_congested_ports_lose_nothing_either)
+{
+	cut_under_load(rig, 30, "?receive_buffer=8k&send_buffer=256k&max_overrun=64k", 20);
+	CHECK(RIG_COUNTER(rig, rds_sends_congested) > 0);
 }
 
 static bool is_gone(const struct rig *rig, enum host host)

@@ -170,6 +170,37 @@ RDS_RDMA_TEST(a_cut_drops_operations_and_sends_only_the_rest_again)
 	CHECK_EQUAL(rpcdp_rds_region_free(pair.owner, pair.cookie), -ENOENT);
 }
 
+RDS_RDMA_TEST(under_cuts_each_operation_ends_once_and_truthfully)
+{
+	struct pair pair = pair_create(rig, READS | WRITES);
+
+	for (unsigned int round = 0; round < 30; round++) {
+		struct rpcdp_rds_notification taken[9];
+		struct rpcdp_rds_message about;
+		unsigned int arrived = 0;
+
+		for (unsigned int i = 0; i < 8; i++)
+			TRANSFER(&pair, 1 + random_below(SIZE), .write = random_below(2),
+				 .fence = random_below(2), .notify = true, .token = i);
+		for (uint64_t turns = random_below(20); turns > 0; turns--)
+			rig_turn(rig);
+		rds_cut(rig, round % 2 ? pair.owner : pair.user, round % 2 ? HIGH : LOW);
+		rds_expect_notice(rig, pair.owner, RPCDP_RDS_REGION_LOST);
+		RIG_RUN_UNTIL(rig, pair.user->op_count == 0);
+		CHECK_EQUAL(rpcdp_rds_notifications(pair.user, taken, 9, NULL), 8);
+		rds_put(rig, pair.user, pair.owner, 99, 0);
+		do {
+			RIG_RUN_UNTIL(rig, rpcdp_rds_receive(pair.owner, NULL, 0, &about, 0) == 0);
+		} while (about.length == arrived && ++arrived);
+		CHECK_EQUAL(about.length, 99);
+		for (unsigned int i = 0; i < 8; i++)
+			CHECK(taken[i].value == i &&
+			      (taken[i].notice == RPCDP_RDS_RDMA_DROPPED ||
+			       (taken[i].notice == RPCDP_RDS_RDMA_DONE && i < arrived)));
+		offer(&pair, READS | WRITES);
+	}
+}
+
 RDS_RDMA_TEST(operations_that_have_not_begun_can_be_cancelled)
 {
 	struct pair pair = {.owner = rds_bind(rig, LOW, 0),

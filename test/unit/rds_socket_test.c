@@ -122,6 +122,20 @@ RDS_TCP_TEST(a_node_can_have_an_ipv6_address)
 	CHECK_EQUAL(rds_try(old, socket, 1, 0), -EAFNOSUPPORT);
 }
 
+RDS_TCP_TEST(long_names_on_shm_are_nodes_of_their_own)
+{
+	struct rpcdp_rds *sockets[2];
+	char url[RPCDP_RDS_URL_MAX];
+
+	for (enum host host = LOW; host <= MIDDLE; host++) {
+		snprintf(url, sizeof(url), "rds+shm://more-than-sixteen-bytes-%s", rds_host(host));
+		sockets[host] = rpcdp_rds_bind(rig->worker, url, NULL, NULL);
+		CHECK(sockets[host] != NULL);
+	}
+	rds_exchange(rig, sockets[0], sockets[1]);
+	CHECK_EQUAL(RIG_COUNTER(rig, rds_links_made), 2);
+}
+
 RDS_TEST(sizes_around_every_boundary_arrive_whole)
 {
 	/* Fragments on cards and elsewhere, short datagrams in a queue, and pieces of a stream. */
