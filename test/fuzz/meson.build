@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
-fuzz_targets = ['config', 'link', 'mpa', 'nfs', 'nfs_load', 'oncrpc', 'rpcrdma', 'text']
+fuzz_targets = [
+    'config', 'link', 'mpa', 'nfs', 'nfs_load', 'oncrpc', 'rds', 'rds_node', 'rpcrdma', 'text',
+]
 fuzzed_app_sources = {'nfs_load': files('../../app/gen/nfs3.c')}
 
 # Without libFuzzer they are only compiled, which keeps them in step with the code.

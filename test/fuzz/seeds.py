@@ -15,6 +15,25 @@ def shm_frame(message):
     return struct.pack("<II", len(message) + 8, len(message)) + message
 
 
+def rds(sequence, data=b"", ports=(5000, 4000), flags=0, extensions=b"", length=None):
+    length = len(data) if length is None else length
+    return struct.pack(">QQIHHB7x16s", sequence, 0, length, *ports, flags, extensions) + data
+
+
+def rds_node_seeds():
+    small = [rds(1, ports=(1, 0), extensions=b"\5\0\x08\6\0\0\0\7"), rds(2, b"echo", flags=2),
+             rds(2, b"again", flags=4), rds(3, ports=(5000, 0)), rds(0, ports=(0, 0)),
+             rds(4, b"\xffwrite\xff\1data", extensions=b"\2\0\0\0\1\3" + wire.words(1, 2)),
+             *(rds(5 + i, bytes(40), ports=(5000, 4001)) for i in range(3))]
+    congested = bytes(625) + b"\1" + bytes(7566)
+    streams = [small, [rds(0, congested, (0, 0), 1), *small], [rds(1, bytes(9000))]]
+    sends = [small, [rds(0, congested[at:at + 4096], (0, 0), 1, length=8192) for at in (0, 4096)]
+             + small, [rds(1, bytes(size), length=4100) for size in (4096, 4)]]
+    return [*(b"\0" + b"".join(stream) for stream in streams),
+            *(first + b"".join(struct.pack(">H", len(send)) + send for send in each)
+              for first in (b"\1", b"\x11") for each in sends)]
+
+
 def seeds():
     lines = (TEST / "data/linux-headers.txt").read_text().splitlines()
     headers = [bytes.fromhex(line.split()[-1]) for line in lines if not line.startswith("#")]
@@ -37,6 +56,12 @@ def seeds():
                      wire.words(16) + b"127.0.0.1.78.255"],
         "oncrpc": [*calls, wire.words(1, 1, 0, 0, 0, 0),
                    wire.words(1, 0, 2, 3, 4, 5, 1, 24, 0, 0, 0, 0, 1, 0, 0, 0)],
+        "rds": [rds(1, extensions=b"\5\0\1\6\0\0\0\7\1\0\0\3\1"),
+                rds(2, extensions=b"\2\0\0\0\1\3" + wire.words(1, 2)),
+                wire.words(0x7f000002, 0x7f000001, 0x03010003, 0, 0, 0, 128, 0),
+                b"peer".ljust(16, b"\0") + b"node".ljust(16, b"\0")
+                + wire.words(0x03010003, 0x20000, 0, 0, 0, 0)],
+        "rds_node": rds_node_seeds(),
         "rpcrdma": headers,
         "text": [b"4.5 KiB", b"2,4-6", b"rpc+iwarp://[::1]:20049?credits=4&crc=off"],
     }
