@@ -177,20 +177,17 @@ def test_telemetry_lists_peers_and_what_they_have_not_acknowledged(start_app):
     assert described["sockets"][0]["port"] == 4000 and not described["sockets"][0]["congested"]
 
 
-def test_telemetry_shows_the_queue_of_a_service_that_cannot_answer(start_app):
+def test_the_service_gives_up_on_a_client_that_takes_no_answers(start_app, gen):
     node = new_rds_node("tcp")
-    app = start_app(f"{node}:4000?receive_buffer=1k")
+    app = start_app(f"{node}:4000")
     with link_to(node) as link:
         link.sendall(CONGESTED_PORT)
-        # The service keeps 16 MiB of answers to itself.
-        for sequence in range(1, 19):
+        # The service keeps 64 MiB of answers.
+        for sequence in range(1, 71):
             link.sendall(HEADER.pack(sequence, 0, 1 << 20, 5001, 4000, 0) + bytes(1 << 20))
-        wait_until(lambda: app.telemetry()["rds_received"] == 18, "the datagrams")
-        (described,) = nodes_of(app)[0]["sockets"]
-        source = f"rds+tcp://{link.getsockname()[0]}:5001"
-    assert described["congested"] and described["queued_bytes"] == 2 << 20
-    assert described["queued"] == [{"sequence": sequence, "length": 1 << 20, "from": source,
-                                    "to": app.url} for sequence in (17, 18)]
+        assert gen(app.url, count=10)["completed"] == 10
+        wait_until(lambda: app.telemetry()["rds_dropped_undeliverable"] == 70, "the discards")
+    assert ":5001 takes no answers" in app.stderr
 
 
 def test_a_configuration_file_has_rds_listeners_with_options(start_app, gen, run_dir):

@@ -125,6 +125,7 @@ RDS_TEST(a_restarted_peer_is_no_duplicate_and_gets_what_waited)
 		for (unsigned int life = 0; life < 3; life++) {
 			rds_exchange(rig, restarts, stays);
 			rds_flush(rig, stays);
+			rds_flush(rig, restarts);
 			rpcdp_rds_close(restarts);
 			RIG_RUN_UNTIL(rig, is_gone(rig, host));
 			CHECK_EQUAL(rpcdp_rds_send(stays, &address, noise(life), 100, 0), 0);
@@ -188,12 +189,25 @@ RDS_TEST(what_a_nodes_last_socket_sent_is_still_delivered)
 
 		for (unsigned int i = 0; i < 20; i++)
 			rds_put(rig, from, to, 10000 * i, i);
-		rpcdp_rds_close(from);
+		rds_close_soon(rig, from);
 		for (unsigned int i = 0; i < 20; i++)
 			rds_expect(rig, to, 10000 * i, i);
 		RIG_RUN_UNTIL(rig, is_gone(rig, host));
 	}
 	CHECK_EQUAL(RIG_COUNTER(rig, rds_dropped_undeliverable), 0);
+}
+
+RDS_SOFT_TEST(closing_a_nodes_last_socket_waits_for_delivery)
+{
+	struct rpcdp_rds *to = rds_bind(rig, HIGH, 0), *from;
+
+	rig->rpcdp->settings.drain_timeout = RIG_PATIENCE_NS;
+	from = rds_bind(rig, LOW, 0);
+	rds_exchange(rig, from, to);
+	for (unsigned int i = 0; i < 3; i++)
+		rds_put(rig, from, to, MIB, i);
+	rpcdp_rds_close(from);
+	CHECK_EQUAL(to->queued_count, 3);
 }
 
 RDS_TEST(a_node_without_sockets_gives_up_at_its_deadline)
@@ -204,7 +218,7 @@ RDS_TEST(a_node_without_sockets_gives_up_at_its_deadline)
 	rig->rpcdp->settings.drain_timeout = 20 * RPCDP_NS_PER_MS;
 	from = rds_bind(rig, LOW, 0);
 	CHECK_EQUAL(rpcdp_rds_send(from, &to, noise(0), 100, 0), 0);
-	rpcdp_rds_close(from);
+	rds_close_soon(rig, from);
 	RIG_RUN_UNTIL(rig, is_gone(rig, LOW));
 	CHECK_EQUAL(RIG_COUNTER(rig, rds_dropped_undeliverable), 1);
 }

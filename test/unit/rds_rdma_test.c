@@ -213,13 +213,8 @@ RDS_RDMA_TEST(operations_that_have_not_begun_can_be_cancelled)
 	CHECK_EQUAL(rds_expect_notice(rig, pair.user, RPCDP_RDS_RDMA_CANCELLED), 3);
 	TRANSFER(&pair, SIZE, .token = 4);
 	rds_put(rig, pair.user, pair.owner, 5, 5);
-	rpcdp_rds_close(pair.user);
+	rds_close_soon(rig, pair.user);
 	rds_expect(rig, pair.owner, 5, 5);
-}
-
-static void close_socket(void *socket)
-{
-	rpcdp_rds_close(socket);
 }
 
 RDS_RDMA_TEST(closing_waits_for_a_transfer_and_withdraws_regions)
@@ -230,10 +225,11 @@ RDS_RDMA_TEST(closing_waits_for_a_transfer_and_withdraws_regions)
 	second.user = rds_bind_with(rig, HIGH, 0, "", &watcher->events);
 	RIG_RUN_UNTIL(rig, rds_peer(pair.user, LOW)->clear_link != NULL);
 	TRANSFER(&second, SIZE, .token = 1);
-	CHECK_EQUAL(rpcdp_worker_post(rig->worker, close_socket, second.user), 0);
+	rds_close_soon(rig, second.user);
 	RIG_RUN_UNTIL(rig, watcher->closed > 0);
 	CHECK(memcmp(pair.local, noise(1), SIZE) == 0);
 
+	rds_flush(rig, pair.owner);
 	rpcdp_rds_close(pair.owner);
 	pair.owner = rds_bind(rig, LOW, 0);
 	TRANSFER(&pair, SIZE, .token = 2);
@@ -258,6 +254,12 @@ RDS_RDMA_TEST(senseless_regions_and_transfers_are_refused)
 	CHECK_EQUAL(transfer(&pair, 0, (struct rpcdp_rds_rdma){0}), -EINVAL);
 	pair.cookie = 0;
 	CHECK_EQUAL(transfer(&pair, 1, (struct rpcdp_rds_rdma){0}), -EINVAL);
+	/* Nor does a refusal that needed a page leave that in the queue. */
+	rds_put(rig, pair.user, pair.owner, 1, 1);
+	CHECK_EQUAL(transfer(&pair, 1, (struct rpcdp_rds_rdma){.token = MIB}), -EINVAL);
+	rds_flush(rig, pair.user);
+	rds_expect(rig, pair.owner, 1, 1);
+	rds_exchange(rig, pair.user, pair.owner);
 }
 
 RDS_TCP_TEST(tcp_has_no_rdma)

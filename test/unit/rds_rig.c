@@ -130,6 +130,16 @@ struct rpcdp_rds *rds_bind(struct rig *rig, enum host host, uint16_t port)
 	return rds_bind_with(rig, host, port, "", NULL);
 }
 
+static void close_socket(void *socket)
+{
+	rpcdp_rds_close(socket);
+}
+
+void rds_close_soon(struct rig *rig, struct rpcdp_rds *socket)
+{
+	CHECK_EQUAL(rpcdp_worker_post(rig->worker, close_socket, socket), 0);
+}
+
 const uint8_t *noise(uint64_t seed)
 {
 	static uint64_t words[(NOISE_MAX + NOISE_SEEDS) / sizeof(uint64_t) + 1];

@@ -51,6 +51,9 @@ struct rpcdp_rds *rds_bind_with(struct rig *rig, enum host host, uint16_t port, 
 				const struct rpcdp_rds_events *events);
 struct rpcdp_rds *rds_bind(struct rig *rig, enum host host, uint16_t port);
 
+/* From a callback, where closing does not wait. */
+void rds_close_soon(struct rig *rig, struct rpcdp_rds *socket);
+
 /* NOISE_MAX bytes that differ with @seed. */
 const uint8_t *noise(uint64_t seed);
 

@@ -81,7 +81,6 @@ RDS_TEST(a_connected_socket_has_a_default_destination)
 	CHECK(client != NULL && rpcdp_rds_remote(server) == NULL);
 	CHECK(rds_same_address(rpcdp_rds_remote(client), rpcdp_rds_local(server)));
 	CHECK_EQUAL(rpcdp_rds_send(server, NULL, "", 0, 0), -EDESTADDRREQ);
-	CHECK_EQUAL(rpcdp_rds_cancel(server, NULL), -EDESTADDRREQ);
 	CHECK_EQUAL(rpcdp_rds_send(server, &(struct rpcdp_rds_address){.port = 9}, "", 0, 0),
 		    -EAFNOSUPPORT);
 	CHECK_EQUAL(rpcdp_rds_send(client, NULL, noise(1), 5, 0), 0);
@@ -237,6 +236,18 @@ RDS_TEST(cancelling_takes_only_this_sockets_datagrams_for_that_place)
 	rds_exchange(rig, from, to);
 	rds_exchange(rig, from, elsewhere);
 	CHECK_EQUAL(RIG_COUNTER(rig, rds_cancelled), 60);
+}
+
+RDS_TEST(cancelling_with_no_address_takes_what_waits_for_anyone)
+{
+	struct rpcdp_rds *from = rds_bind(rig, MIDDLE, 0);
+	struct rpcdp_rds *low = rds_bind(rig, LOW, 0), *high = rds_bind(rig, HIGH, 0);
+
+	rds_put(rig, from, low, 1, 0);
+	rds_put(rig, from, high, 1, 0);
+	CHECK_EQUAL(rpcdp_rds_cancel(from, NULL), 2);
+	rds_exchange(rig, from, low);
+	rds_exchange(rig, from, high);
 }
 
 RDS_TEST(cancelling_finishes_a_datagram_that_has_begun)

@@ -187,6 +187,11 @@ RDS_TEST(a_peer_that_ignores_the_map_is_paused_and_loses_nothing)
 	struct script *script = script_connect(rig, LOW, slow);
 	struct script_message message;
 
+	if (script->raw != NULL && !raw_can_push_back(script->raw)) {
+		test_skip("without retries, only credits can hold RDS's peer back");
+		script_close(script);
+		return;
+	}
 	script->sums = true;
 	for (unsigned int i = 1; i <= 600; i++)
 		script_say(script, i, 4000, RDS_ACK_REQUIRED);
