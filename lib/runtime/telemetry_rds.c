@@ -157,15 +157,21 @@ static void drop(struct question *question)
 	free(question);
 }
 
-static void answer(struct mail *mail)
+static void answer(struct question *question)
 {
-	struct question *question = OWNER_OF(mail, struct question, mail);
 	struct resident *resident;
 
 	LIST_FOREACH(resident, &question->worker->residents, in_worker)
 		if (node_of(resident) != NULL)
 			json_array_append_new(question->nodes, describe_node(node_of(resident)));
 	sem_post(&question->answered);
+}
+
+static void answer_mail(struct mail *mail)
+{
+	struct question *question = OWNER_OF(mail, struct question, mail);
+
+	answer(question);
 	drop(question);
 }
 
@@ -176,13 +182,15 @@ static struct question *ask(struct rpcdp_worker *worker)
 
 	if (question == NULL)
 		return NULL;
-	*question =
-		(struct question){{.deliver = answer}, worker, .holders = 2, .nodes = json_array()};
+	*question = (struct question){
+		{.deliver = answer_mail}, worker, .holders = 1, .nodes = json_array()};
 	sem_init(&question->answered, 0, 0);
-	if (loop_is_mine(&worker->loop))
-		answer(&question->mail);
-	else
+	if (loop_is_mine(&worker->loop)) {
+		answer(question);
+	} else {
+		question->holders++;
 		loop_post(&worker->loop, &question->mail);
+	}
 	return question;
 }
 

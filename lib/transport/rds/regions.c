@@ -91,7 +91,7 @@ static void sweep(struct rds_node *node, const struct rds_link *link,
 		for (struct rds_region *region = LIST_FIRST(&node->regions[i]), *next;
 		     region != NULL; region = next) {
 			next = LIST_NEXT(region, in_bucket);
-			if (region->link == link) {
+			if (link != NULL && region->link == link) {
 				forget(region);
 				notices_add(region->socket, &region->notice);
 			} else if (region->socket == socket) {
