@@ -8,6 +8,7 @@
 #include "verbs/card_qp.h"
 
 #define SOFT_ROCE_VENDOR 0xffffff
+#define SOFT_IWARP_VENDOR 0x626d74
 
 void device_fail(struct device *device, const char *what_happened)
 {
@@ -118,6 +119,7 @@ static int start(struct device *device)
 	device->is_iwarp = device->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	device->has_windows = device_has_windows(&device->limits);
 	device->is_soft_roce = device->limits.vendor_id == SOFT_ROCE_VENDOR;
+	device->is_soft_iwarp = device->limits.vendor_id == SOFT_IWARP_VENDOR;
 	/* On iWARP, the destination of a Read is open to writes from the whole domain. */
 	if (device->has_windows && !device->is_iwarp &&
 	    (device->shared_pd = ibv_alloc_pd(device->context)) == NULL)

@@ -13,7 +13,7 @@ struct device {
 	/* Not librdmacm's, whose events the whole process would share. */
 	struct ibv_context *context;
 	struct ibv_device_attr limits;
-	bool is_iwarp, is_soft_roce, has_windows;
+	bool is_iwarp, is_soft_roce, is_soft_iwarp, has_windows;
 	/* For all connections; NULL where a key could be used by any of a domain's connections. */
 	struct ibv_pd *shared_pd;
 	/* Nothing new may use it, and nothing posted to it will complete. */

@@ -217,9 +217,13 @@ int keys_expose(struct qp *qp, void *start, uint32_t length, unsigned int access
 		struct qp_key *made)
 {
 	struct card_qp *card = card_of(qp);
-	struct key *key = take_key(card);
+	struct key *key;
 	int result;
 
+	/* Linux's siw knows memory only by its own address, whatever offset is registered. */
+	if ((access & QP_SMALL_OFFSET) && card->device->is_soft_iwarp)
+		return -EOPNOTSUPP;
+	key = take_key(card);
 	if (!(access & QP_SAME_MESSAGE))
 		card->keys.message_bytes = 0;
 	if (key == NULL)

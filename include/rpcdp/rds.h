@@ -267,7 +267,7 @@ enum rpcdp_rds_access {
 
 /**
  * Opens memory to the node of @p to alone, until it is freed or the link breaks. That needs the
- * link, so it may wait. -EOPNOTSUPP on tcp, and within a node.
+ * link, so it may wait. -EOPNOTSUPP on tcp, on Linux's siw, and within a node.
  */
 RPCDP_API int rpcdp_rds_region_create(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to,
 				      void *start, size_t length, unsigned int access,
