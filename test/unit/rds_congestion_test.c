@@ -2,6 +2,7 @@
 
 /* RDS's back-pressure: congested ports, and full send queues. */
 
+#include "runtime/telemetry_rds.h"
 #include "unit/rds_rig.h"
 
 #define PORT 4000
@@ -100,6 +101,27 @@ RDS_TEST(the_map_reaches_every_peer_and_every_new_link)
 	rds_expect(rig, scene.slow, 1001, 0);
 	rds_put(rig, scene.from, scene.slow, 1, 0);
 	CHECK(!is_refused(rig, &late, 1));
+}
+
+RDS_TCP_TEST(telemetry_lists_what_has_congested_a_port)
+{
+	struct scene scene = scene_create(rig, HIGH);
+	const char *from, *to;
+	int congested, bytes, length;
+	json_int_t sequence;
+	json_t *report;
+
+	congest(rig, &scene);
+	report = telemetry_rds(rig->rpcdp);
+	CHECK_EQUAL(json_unpack(report, "{s[{s[{sb si s[{sI si ss ss}!]}]}]}", "nodes", "sockets",
+				"congested", &congested, "queued_bytes", &bytes, "queued",
+				"sequence", &sequence, "length", &length, "from", &from, "to", &to),
+		    0);
+	CHECK(congested && bytes == 1001 && length == 1001);
+	CHECK_EQUAL(sequence, rds_expect(rig, scene.slow, 1001, 0).sequence);
+	CHECK_SAYS(from, rds_url(LOW, rpcdp_rds_local(scene.from)->port, ""));
+	CHECK_SAYS(to, rds_url(HIGH, PORT, ""));
+	json_decref(report);
 }
 
 RDS_TEST(a_monitor_is_told_of_ports_that_refused_it)

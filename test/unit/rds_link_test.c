@@ -150,6 +150,18 @@ RDS_TEST(an_unreachable_node_is_reported_and_tried_until_it_comes)
 	rds_expect(rig, rds_bind(rig, LOW, 4000), 100, 1);
 }
 
+RDS_TEST(a_peer_that_breaks_every_link_is_unreachable_too)
+{
+	struct watcher *watcher = watcher_create();
+	struct rpcdp_rds *from =
+		rds_bind_with(rig, LOW, 0, "?reconnect_timeout=10ms", &watcher->events);
+	struct rpcdp_rds *to = rds_bind_with(rig, HIGH, 0, "?max_datagram=8k", NULL);
+
+	rds_put(rig, from, to, 8 * KIB + 1, 0);
+	RIG_RUN_UNTIL(rig, watcher->unreachable > 0 && rpcdp_rds_cancel(from, NULL) == 1);
+	rds_exchange(rig, from, to);
+}
+
 RDS_TEST(dialling_stops_when_what_waits_is_cancelled)
 {
 	struct watcher *watcher = watcher_create();

@@ -2,6 +2,7 @@
 
 /* RDMA by cookie, and notifications. */
 
+#include "unit/card.h"
 #include "unit/rds_rig.h"
 
 #define SIZE (200 * KIB + 3)
@@ -16,7 +17,8 @@ struct pair {
 	uint64_t cookie;
 };
 
-static void offer(struct pair *pair, unsigned int access)
+/* False if the card cannot. */
+static bool offer(struct pair *pair, unsigned int access)
 {
 	const struct rpcdp_rds_address *to = rpcdp_rds_local(pair->user);
 	struct rpcdp_rds_outgoing message = {.to = to};
@@ -25,13 +27,16 @@ static void offer(struct pair *pair, unsigned int access)
 	RIG_RUN_UNTIL(pair->rig,
 		      (result = rpcdp_rds_region_create(pair->owner, to, pair->region, SIZE, access,
 							&pair->cookie, 0)) != -EAGAIN);
+	if (result == -EOPNOTSUPP && test_card_url() != NULL)
+		return false;
 	CHECK_EQUAL(result, 0);
 	message.cookie = pair->cookie;
 	CHECK_EQUAL(rpcdp_rds_send_message(pair->owner, &message, 0), 0);
 	CHECK_EQUAL(rds_expect(pair->rig, pair->user, 0, 0).cookie, pair->cookie);
+	return true;
 }
 
-static struct pair pair_create(struct rig *rig, unsigned int access)
+static void run_pair(struct rig *rig, unsigned int access, void (*test)(struct rig *, struct pair))
 {
 	struct pair pair = {.rig = rig,
 			    .owner = rds_bind(rig, LOW, 0),
@@ -39,9 +44,20 @@ static struct pair pair_create(struct rig *rig, unsigned int access)
 			    .region = memcpy(test_alloc(SIZE), noise(1), SIZE),
 			    .local = memcpy(test_alloc(SIZE), noise(2), SIZE)};
 
-	offer(&pair, access);
-	return pair;
+	if (offer(&pair, access))
+		test(rig, pair);
+	else
+		test_skip("the device has no offsets that fit RDS's cookies");
 }
+
+/* It has a `pair`, whose region is on offer for @access. */
+#define PAIR_TEST(name, access)                                                                    \
+	static void name##_with(struct rig *rig, struct pair pair);                                \
+	RDS_RDMA_TEST(name)                                                                        \
+	{                                                                                          \
+		run_pair(rig, access, name##_with);                                                \
+	}                                                                                          \
+	static void name##_with(struct rig *rig, struct pair pair)
 
 /* Of @length bytes in three pieces. The datagram has as many bytes as the token says. */
 static int transfer(const struct pair *pair, size_t length, struct rpcdp_rds_rdma rdma)
@@ -62,10 +78,8 @@ static int transfer(const struct pair *pair, size_t length, struct rpcdp_rds_rdm
 #define TRANSFER(pair, length, ...)                                                                \
 	CHECK_EQUAL(transfer(pair, length, (struct rpcdp_rds_rdma){__VA_ARGS__}), 0)
 
-RDS_RDMA_TEST(a_write_lands_before_its_datagram)
+PAIR_TEST(a_write_lands_before_its_datagram, WRITES)
 {
-	struct pair pair = pair_create(rig, WRITES);
-
 	TRANSFER(&pair, SIZE - 20, .offset = 10, .write = true, .notify = true, .token = 7);
 	rds_expect(rig, pair.owner, 7, 0);
 	CHECK(memcmp(pair.region, noise(1), 10) == 0 &&
@@ -77,10 +91,8 @@ RDS_RDMA_TEST(a_write_lands_before_its_datagram)
 	CHECK_EQUAL(rpcdp_rds_region_free(pair.owner, pair.cookie), -ENOENT);
 }
 
-RDS_RDMA_TEST(a_fenced_read_has_ended_when_its_datagram_arrives)
+PAIR_TEST(a_fenced_read_has_ended_when_its_datagram_arrives, READS)
 {
-	struct pair pair = pair_create(rig, READS);
-
 	TRANSFER(&pair, SIZE - 5, .offset = 5, .fence = true, .token = 1);
 	rds_expect(rig, pair.owner, 1, 0);
 	memset(pair.region, 0, SIZE);
@@ -90,10 +102,8 @@ RDS_RDMA_TEST(a_fenced_read_has_ended_when_its_datagram_arrives)
 	CHECK(rds_is_empty(pair.user));
 }
 
-RDS_RDMA_TEST(a_use_once_region_goes_with_the_datagram)
+PAIR_TEST(a_use_once_region_goes_with_the_datagram, READS | RPCDP_RDS_USE_ONCE)
 {
-	struct pair pair = pair_create(rig, READS | RPCDP_RDS_USE_ONCE);
-
 	TRANSFER(&pair, SIZE, .notify = true, .token = 1);
 	rds_expect(rig, pair.owner, 1, 0);
 	CHECK_EQUAL(rpcdp_rds_region_free(pair.owner, pair.cookie), -ENOENT);
@@ -104,9 +114,8 @@ RDS_RDMA_TEST(a_use_once_region_goes_with_the_datagram)
 	rds_exchange(rig, pair.user, pair.owner);
 }
 
-RDS_RDMA_TEST(notifications_come_before_data_and_wait_for_room)
+PAIR_TEST(notifications_come_before_data_and_wait_for_room, READS | WRITES)
 {
-	struct pair pair = pair_create(rig, READS | WRITES);
 	struct rpcdp_rds_notification taken[40];
 	const struct rpcdp_rds_message *message;
 	unsigned int left = 0;
@@ -128,10 +137,8 @@ RDS_RDMA_TEST(notifications_come_before_data_and_wait_for_room)
 	rds_expect(rig, pair.user, 9, 9);
 }
 
-RDS_RDMA_TEST(a_transfer_that_the_region_forbids_costs_only_itself_and_the_link)
+PAIR_TEST(a_transfer_that_the_region_forbids_costs_only_itself_and_the_link, READS)
 {
-	struct pair pair = pair_create(rig, READS);
-
 	for (unsigned int fault = 0; fault < 3; fault++) {
 		uint64_t cookie = pair.cookie;
 
@@ -148,9 +155,8 @@ RDS_RDMA_TEST(a_transfer_that_the_region_forbids_costs_only_itself_and_the_link)
 	CHECK_EQUAL(RIG_COUNTER(rig, rds_rdma_failed), 3);
 }
 
-RDS_RDMA_TEST(a_cut_drops_operations_and_sends_only_the_rest_again)
+PAIR_TEST(a_cut_drops_operations_and_sends_only_the_rest_again, READS)
 {
-	struct pair pair = pair_create(rig, READS);
 	struct rpcdp_rds_outgoing stale = {.to = rpcdp_rds_local(pair.user), .cookie = pair.cookie};
 
 	/* The owner reads no more, so nothing is acknowledged. */
@@ -170,10 +176,8 @@ RDS_RDMA_TEST(a_cut_drops_operations_and_sends_only_the_rest_again)
 	CHECK_EQUAL(rpcdp_rds_region_free(pair.owner, pair.cookie), -ENOENT);
 }
 
-RDS_RDMA_TEST(under_cuts_each_operation_ends_once_and_truthfully)
+PAIR_TEST(under_cuts_each_operation_ends_once_and_truthfully, READS | WRITES)
 {
-	struct pair pair = pair_create(rig, READS | WRITES);
-
 	for (unsigned int round = 0; round < 30; round++) {
 		struct rpcdp_rds_notification taken[9];
 		struct rpcdp_rds_message about;
@@ -217,9 +221,9 @@ RDS_RDMA_TEST(operations_that_have_not_begun_can_be_cancelled)
 	rds_expect(rig, pair.owner, 5, 5);
 }
 
-RDS_RDMA_TEST(closing_waits_for_a_transfer_and_withdraws_regions)
+PAIR_TEST(closing_waits_for_a_transfer_and_withdraws_regions, READS)
 {
-	struct pair pair = pair_create(rig, READS), second = pair;
+	struct pair second = pair;
 	struct watcher *watcher = watcher_create();
 
 	second.user = rds_bind_with(rig, HIGH, 0, "", &watcher->events);
@@ -236,9 +240,8 @@ RDS_RDMA_TEST(closing_waits_for_a_transfer_and_withdraws_regions)
 	CHECK_EQUAL(rds_expect_notice(rig, pair.user, RPCDP_RDS_RDMA_DROPPED), 2);
 }
 
-RDS_RDMA_TEST(senseless_regions_and_transfers_are_refused)
+PAIR_TEST(senseless_regions_and_transfers_are_refused, READS)
 {
-	struct pair pair = pair_create(rig, READS);
 	const struct rpcdp_rds_address *to = rpcdp_rds_local(pair.user);
 	const struct rpcdp_rds_address elsewhere = rds_address(MIDDLE, 4000);
 	struct rpcdp_rds_outgoing misdirected = {.to = &elsewhere, .cookie = pair.cookie};

@@ -74,6 +74,20 @@ RDS_TCP_TEST(a_peer_that_never_acknowledges_takes_more_than_the_send_buffer)
 	script_close(flow.script);
 }
 
+RDS_TCP_TEST(what_tcp_has_acknowledged_counts_only_once_the_peer_has_spoken)
+{
+	struct script *script = script_connect(rig, LOW, rds_bind(rig, HIGH, 0));
+	const struct rpcdp_rds_address to = rds_address(LOW, SCRIPT_PORT);
+
+	CHECK_EQUAL(rpcdp_rds_send(script->socket, &to, noise(0), 10, 0), 0);
+	script_next_for(script, SCRIPT_PORT);
+	rig_run_for(rig, 100);
+	CHECK_EQUAL(rpcdp_rds_flush(script->socket, 0), -EAGAIN);
+	script_send_map(script, &(struct port_map){0});
+	rds_flush(rig, script->socket);
+	script_close(script);
+}
+
 static void expect_silent_end(struct script *script)
 {
 	RIG_RUN_UNTIL(script->rig, script_has_ended(script));

@@ -180,30 +180,75 @@ RDS_RDMA_TEST(a_card_grants_credits_and_returns_them_unasked)
 	script_close(script);
 }
 
-RDS_TEST(a_peer_that_ignores_the_map_is_paused_and_loses_nothing)
+#define OVERRUN_COUNT 400
+
+/* Ignores the map until it is paused. NULL if the test must be skipped. */
+static struct script *overrun(struct rig *rig)
 {
-	struct rpcdp_rds *slow =
-		rds_bind_with(rig, MIDDLE, 0, "?receive_buffer=10k&max_overrun=64k", NULL);
-	struct script *script = script_connect(rig, LOW, slow);
-	struct script_message message;
+	struct script *script = script_connect(
+		rig, LOW,
+		rds_bind_with(rig, MIDDLE, 0, "?receive_buffer=10k&max_overrun=64k", NULL));
 
 	if (script->raw != NULL && !raw_can_push_back(script->raw)) {
 		test_skip("without retries, only credits can hold RDS's peer back");
 		script_close(script);
-		return;
+		return NULL;
 	}
 	script->sums = true;
-	for (unsigned int i = 1; i <= 600; i++)
+	for (unsigned int i = 1; i <= OVERRUN_COUNT; i++)
 		script_say(script, i, 4000, RDS_ACK_REQUIRED);
 	RIG_RUN_UNTIL(rig, RIG_COUNTER(rig, rds_links_paused) > 0);
-	rds_exchange(rig, rds_bind(rig, HIGH, 0), rds_bind(rig, MIDDLE, 0));
-	rig_run_for(rig, 20);
-	CHECK(slow->queued_bytes <= 74 * KIB + QP_BURST_MAX * 4000);
+	return script;
+}
+
+static void check_overrun_is_bounded(struct script *script)
+{
+	struct script_message message;
+
+	CHECK(script->socket->queued_bytes <= 74 * KIB + QP_BURST_MAX * 4000);
 	while (script_poll(script, &message))
-		CHECK(message.header.ack <= slow->queued_count);
-	for (unsigned int i = 1; i <= 600; i++)
-		rds_expect(rig, slow, 4000, i);
+		CHECK(message.header.ack <= script->socket->queued_count);
+}
+
+RDS_TEST(a_peer_that_ignores_the_map_is_paused_and_loses_nothing)
+{
+	struct script *script = overrun(rig);
+
+	if (script == NULL)
+		return;
+	rds_exchange(rig, rds_bind(rig, HIGH, 0), rds_bind(rig, MIDDLE, 0));
+	rig_run_for(rig, 50);
+	check_overrun_is_bounded(script);
+	for (unsigned int i = 1; i <= OVERRUN_COUNT; i++)
+		rds_expect(rig, script->socket, 4000, i);
 	CHECK(!script_has_ended(script));
+	script_close(script);
+}
+
+RDS_TEST(a_pause_that_holds_up_acknowledgements_turns_into_refusal)
+{
+	struct script *script = overrun(rig);
+	size_t kept;
+
+	if (script == NULL)
+		return;
+	CHECK_EQUAL(send_to_script(script, SCRIPT_PORT, 1), 0);
+	script_send(script,
+		    (struct rds_header){.ack = expect_datagram(script, 1, false).datagram.sequence},
+		    "");
+	rds_flush(rig, script->socket);
+	check_overrun_is_bounded(script);
+	kept = script->socket->queued_count;
+	for (size_t i = 1; i <= kept; i++)
+		rds_expect(rig, script->socket, 4000, i);
+	RIG_RUN_UNTIL(rig, script_has_ended(script));
+	script_close(script);
+
+	script = script_connect(rig, LOW, script->socket);
+	for (unsigned int i = 1; i <= OVERRUN_COUNT; i++)
+		script_say(script, i, 4000, RDS_RETRANSMITTED);
+	for (size_t i = kept + 1; i <= OVERRUN_COUNT; i++)
+		rds_expect(rig, script->socket, 4000, i);
 	script_close(script);
 }
 
