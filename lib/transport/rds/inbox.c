@@ -92,19 +92,6 @@ static void enqueue(struct rpcdp_rds *socket, struct rds_held *held, struct rds_
 	socket_stir(socket);
 }
 
-static __rte_noinline void forgive_overrun(struct rds_node *node, const struct rds_held *held)
-{
-	bool was_over = node->overrun > node->memory_limit;
-	struct rds_peer *peer = held->overrunner;
-
-	peer->overrun -= memory_of(held);
-	node->overrun -= memory_of(held);
-	peer_pace(peer);
-	if (was_over && node->overrun <= node->memory_limit)
-		TAILQ_FOREACH(peer, &node->peers, in_node)
-			peer_pace(peer);
-}
-
 static struct rds_held *dequeue(struct rpcdp_rds *socket)
 {
 	struct rds_held *held = STAILQ_FIRST(&socket->inbox);
@@ -113,7 +100,7 @@ static struct rds_held *dequeue(struct rpcdp_rds *socket)
 	socket->queued_bytes -= RTE_MAX(held->message.length, CHARGE_MIN);
 	socket->stalled &= --socket->queued_count > 0;
 	if (unlikely(held->overrunner != NULL))
-		forgive_overrun(socket->node, held);
+		node_forgive_overrun(socket->node, held->overrunner, memory_of(held));
 	inbox_update_congestion(socket);
 	return held;
 }

@@ -9,7 +9,7 @@
 
 #include "transport/rds/link.h"
 
-#define PAUSE_MAX_NS (200 * RPCDP_NS_PER_MS)
+#define PAUSE_MAX_NS (20 * RPCDP_NS_PER_MS)
 
 static void hear_again(struct timer *timer)
 {
@@ -19,7 +19,8 @@ static void hear_again(struct timer *timer)
 	if (link == NULL || !link->conn.qp->receive_paused)
 		return;
 	if (link->peer_acknowledges) {
-		link->refusing = peer->congested != NULL || peer_has_datagrams(peer);
+		link->refusing =
+			peer->node->blocked_count > 0 && (peer->congested != NULL || peer->awaited);
 		conn_pause_receiving(&link->conn, !link->refusing);
 	} else {
 		/* Linux on TCP cannot be refused. TCP tells what it has, and its map may be stale.
@@ -27,6 +28,20 @@ static void hear_again(struct timer *timer)
 		peer_take_map(peer, NULL);
 	}
 	node_start_timer(peer->node, timer, PAUSE_MAX_NS);
+}
+
+void node_forgive_overrun(struct rds_node *node, struct rds_peer *peer, size_t memory)
+{
+	size_t step = node->memory_limit / 2;
+	bool has_passed_a_mark = (node->overrun - 1) / step !=
+				 (RTE_MAX(node->overrun - memory, (size_t)1) - 1) / step;
+
+	peer->overrun -= memory;
+	node->overrun -= memory;
+	peer_pace(peer);
+	if (has_passed_a_mark)
+		TAILQ_FOREACH(peer, &node->peers, in_node)
+			peer_pace(peer);
 }
 
 void peer_pace(struct rds_peer *peer)
@@ -40,7 +55,8 @@ void peer_pace(struct rds_peer *peer)
 	if (link == NULL || link->conn.state >= CONN_SHUT_DOWN)
 		return;
 	if (link->refusing) {
-		if (is_over || peer->overrun > most / 2)
+		if (peer->overrun > most / 2 ||
+		    (peer->overrun > 0 && node->overrun > node->memory_limit / 2))
 			return;
 		link->refusing = link->has_refused;
 		if (link->has_refused)

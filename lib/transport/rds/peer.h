@@ -69,6 +69,8 @@ void peer_take_ack(struct rds_peer *peer, uint64_t ack);
 bool peer_take_map(struct rds_peer *peer, const struct port_map *map);
 /* overrun.c: stops or resumes taking its datagrams. */
 void peer_pace(struct rds_peer *peer);
+/* @memory of @peer's overrun has been taken from a socket's queue. */
+void node_forgive_overrun(struct rds_node *node, struct rds_peer *peer, size_t memory);
 
 /* peer_links.c: which link is in use, and dialling when there is none. */
 
