@@ -264,21 +264,13 @@ def test_linux_serves_one_generator_after_another(connect, route):
     server.stop()
 
 
-def reset_connections(pair, near):
-    """A few resets may all find nothing of ours in flight, so it goes on until one has."""
-    for count in [CUTS] + [2] * 30:
-        near.start("bash", SOURCE / "test/guest/rds-cut.sh", near.remote, count).wait()
-        if pair.ours.program == "linux" or pair.ours.stats()["rds_retransmitted"] > 0:
-            return
-
-
 def cut_under_load(pair, cutter, capsys):
     """Returns what each end received, and rpcdp's counters."""
     near, far = pair.roles(cutter)
     server = far.play("stream-server").says("ready")
     client = near.play("stream-client", CUTS if pair.carrier == "verbs" else 0)
     if pair.carrier == "tcp":
-        reset_connections(pair, near)
+        near.start("bash", SOURCE / "test/guest/rds-cut.sh", near.remote, CUTS).wait()
         client.send_signal(signal.SIGUSR1)
     reports = [job.says("passed").json() for job in (client, server)]
     stats = pair.ours.stats() if pair.ours.program == "rpcdp" else {}
@@ -297,11 +289,16 @@ def cut_under_load(pair, cutter, capsys):
 @pytest.mark.parametrize("cutter", ["linux", "rpcdp"])
 @pytest.mark.parametrize("route", ROUTES)
 def test_cuts_lose_nothing(connect, capsys, route, cutter):
-    reports, stats = cut_under_load(connect(*ROUTES[route]), cutter, capsys)
-    for report in reports:
-        assert (report["lost"], report["doubled"], report["reordered"]) == (0, 0, 0), reports
-        assert report["received"] > 32 * CUTS
-    assert stats["rds_links_made"] > CUTS and stats["rds_retransmitted"] > 0, stats
+    # A few cuts may all find nothing of ours in flight, which proves too little.
+    for _ in range(15):
+        reports, stats = cut_under_load(connect(*ROUTES[route]), cutter, capsys)
+        for report in reports:
+            assert (report["lost"], report["doubled"], report["reordered"]) == (0, 0, 0), reports
+            assert report["received"] > 32 * CUTS
+        assert stats["rds_links_made"] > CUTS
+        if stats["rds_retransmitted"] > 0:
+            return
+    pytest.fail("nothing was ever retransmitted")
 
 
 if MEASURING:

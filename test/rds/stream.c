@@ -88,8 +88,11 @@ static void begin_cut(struct sock *sock)
 				    .local_count = 1,
 				    .write = stream.cuts % 2};
 
-	if (sock_send(sock, &(struct outgoing){base_port, source, 1, NULL, &transfer}, false) == 0)
-		stream.cuts_begun++;
+	if (sock_send(sock, &(struct outgoing){base_port, source, 1, NULL, &transfer}, false) < 0)
+		return;
+	stream.cuts_begun++;
+	/* Whatever the window says, so that the cut has something to strand. */
+	send_next(sock, false);
 }
 
 static void end_cut(const struct event *event)
