@@ -155,7 +155,7 @@ static void use_link(struct rds_peer *peer, struct rds_link *link)
 	peer->link = link;
 	peer->links_made++;
 	link->began = now_at(peer);
-	peer->link_wanted = peer->link_owed = peer->reported = false;
+	peer->link_wanted = peer->reported = false;
 	gauge_add(&peer->node->counters->rds_links_made, 1);
 	link->peer_acknowledges |= peer->overrun > 0 && peer->acknowledged_last_time;
 	peer_pace(peer);
@@ -260,6 +260,12 @@ static void lose_link(struct rds_peer *peer, const struct rds_link *link)
 	peer->link = peer->clear_link = NULL;
 	peer->transmitted = RTE_MAX(peer->transmitted, link->sent);
 	peer->acknowledged_last_time = link->peer_acknowledges;
+	/*
+	 * A higher Linux node does not knock for the sake of what it must send again. Nor does it
+	 * after it has reset a link unused, as it does while it still clears away the last.
+	 */
+	if (link->heard)
+		peer->link_owed = we_are_lower(peer) && !link->peer_acknowledges;
 	ops_drop(peer);
 	outbox_discard(&peer->outbox, dies_with_link, NULL);
 	node_unblock(node);
@@ -275,8 +281,6 @@ static void lose_link(struct rds_peer *peer, const struct rds_link *link)
 		use_link(peer, next);
 		return;
 	}
-	/* A higher Linux node does not knock for the sake of what it must send again. */
-	peer->link_owed = we_are_lower(peer) && link->heard && !link->peer_acknowledges;
 	dial_later(peer, 0);
 }
 
