@@ -289,14 +289,14 @@ def cut_under_load(pair, cutter, capsys):
 @pytest.mark.parametrize("cutter", ["linux", "rpcdp"])
 @pytest.mark.parametrize("route", ROUTES)
 def test_cuts_lose_nothing(connect, capsys, route, cutter):
-    # A few cuts may all find nothing of ours in flight, which proves too little.
-    for _ in range(15):
+    # A few cuts may all find nothing in flight, which proves too little.
+    for _ in range(25):
         reports, stats = cut_under_load(connect(*ROUTES[route]), cutter, capsys)
         for report in reports:
             assert (report["lost"], report["doubled"], report["reordered"]) == (0, 0, 0), reports
             assert report["received"] > 32 * CUTS
         assert stats["rds_links_made"] > CUTS
-        if stats["rds_retransmitted"] > 0:
+        if stats["rds_retransmitted"] + stats["rds_dropped_old_sequence"] > 0:
             return
     pytest.fail("nothing was ever retransmitted")
 
