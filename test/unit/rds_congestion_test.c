@@ -2,7 +2,7 @@
 
 /* RDS's back-pressure: congested ports, and full send queues. */
 
-#include "runtime/telemetry_rds.h"
+#include "runtime/telemetry_ask.h"
 #include "unit/rds_rig.h"
 
 #define PORT 4000

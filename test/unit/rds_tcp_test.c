@@ -117,6 +117,24 @@ RDS_TCP_TEST(the_lower_node_answers_a_knock_by_connecting)
 	close(listener);
 }
 
+RDS_TCP_TEST(a_knock_is_answered_again_if_the_link_ends_unused)
+{
+	struct rpcdp_rds *socket = rds_bind(rig, LOW, 0);
+	struct script *knock = script_create(rig, HIGH, socket, 0);
+	int listener = script_listen(HIGH, socket);
+
+	script_dial(knock);
+	expect_silent_end(knock);
+	for (int i = 0; i < 3; i++) {
+		struct script *script = script_create(rig, HIGH, socket, 0);
+
+		script_accept(script, listener);
+		script_next(script);
+		script_close(script);
+	}
+	close(listener);
+}
+
 RDS_TCP_TEST(the_higher_node_only_knocks)
 {
 	struct watcher *watcher = watcher_create();
