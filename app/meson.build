@@ -28,7 +28,9 @@ gen_sources = files(
     'gen/op.c',
     'gen/rds_client.c',
     'gen/scratch.c',
+    'gen/smc_client.c',
     'gen/tally.c',
+    'gen/watchdog.c',
     'gen/workload.c',
 )
 

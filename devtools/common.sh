@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 may_install=yes
 # shellcheck disable=SC2034 # the scripts use it
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libjansson-dev libisal-dev
-    libibverbs-dev librdmacm-dev libtirpc-dev rpcsvc-proto)
+    libibverbs-dev librdmacm-dev libtirpc-dev rpcsvc-proto libbpf-dev clang)
 
 # shellcheck disable=SC2034
 guest_packages=(iproute2 qemu-system-x86 busybox-static cpio kmod xz-utils make libelf1)

@@ -3,7 +3,9 @@ subdir('core')
 subdir('msg')
 subdir('transport/rpc')
 subdir('transport/rds')
-sources += files('transport/protocols.c')
+subdir('transport/smc')
+subdir('transport/smc/bpf')
+sources += files('cong/flow.c', 'transport/protocols.c')
 if tirpc.found()
     subdir('tirpc')
 endif
@@ -40,7 +42,7 @@ rpcdp = declare_dependency(link_with: librpcdp, include_directories: public_incl
 
 import('pkgconfig').generate(
     name: 'rpcdp',
-    description: 'Poll-mode data plane for RPC-over-RDMA',
+    description: 'Poll-mode data plane for RPC-over-RDMA, RDS and SMC',
     libraries: ['-L${libdir}', '-lrpcdp'],
     requires: tirpc.found() ? ['libtirpc'] : [],
 )

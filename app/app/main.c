@@ -14,15 +14,18 @@
 
 #define DEFAULT_URL "rpc+shm://demo"
 
-enum service { SERVICE_TEST, SERVICE_GATEWAY };
-static const char *const services[] = {"test", "gateway", NULL};
+enum service { SERVICE_TEST, SERVICE_GATEWAY, SERVICE_RELAY };
+static const char *const services[] = {"test", "gateway", "relay", NULL};
 
 static const struct cli_option options[] = {
 	{"config", "FILE", "a JSON configuration file, which options override"},
 	{"listen", "URL", "where to listen; may repeat (" DEFAULT_URL ")"},
-	{"service", "NAME", "what the listeners run: test, or gateway for NFS (test)"},
-	{"backend", "URL", "the gateway's NFS server, as in rpc+tcp://192.0.2.1"},
-	{"allow", "CIDR", "a network whose clients may use the gateway; may repeat"},
+	{"service", "NAME",
+	 "what the listeners run: test, gateway for NFS, or relay for\nstreams (test)"},
+	{"backend", "URL",
+	 "the gateway's NFS server, as in rpc+tcp://192.0.2.1; or\nwhere the relay connects, as in "
+	 "tcp://127.0.0.1:6379"},
+	{"allow", "CIDR", "a network that may use the gateway or relay; may repeat"},
 	{"service-cpus", "LIST", "run handlers on lcores of their own, on these CPUs (none)"},
 	{"telemetry", "PATH", "the telemetry socket, or off (where rpcdp-ctl looks)"},
 	{"check-config", NULL, "check the file and the options, and stop"},
@@ -32,15 +35,18 @@ static const struct cli_option options[] = {
 static const struct cli_command command = {
 	.name = "rpcdp-app",
 	.synopsis = "[OPTION]...",
-	.summary = "Serves RPC and RDS over shared memory, iWARP, an RDMA card or TCP. It prints a "
-		   "line\n"
-		   "that starts with `ready` once every listener is up, and drains on SIGTERM or "
+	.summary = "Serves RPC, RDS and SMC over shared memory, iWARP, an RDMA card or TCP. It "
+		   "prints\n"
+		   "a line that starts with `ready` once every listener is up, and drains on "
+		   "SIGTERM or "
 		   "SIGINT.",
 	.examples = "  rpcdp-app\n"
 		    "  rpcdp-app --listen rpc+iwarp://127.0.0.1:20049 --cpus 2-3\n"
 		    "  rpcdp-app --listen rds+tcp://127.0.0.1:4000\n"
 		    "  rpcdp-app --service gateway --listen rpc+verbs://0.0.0.0 \\\n"
 		    "            --backend rpc+tcp://192.0.2.1 --allow 198.51.100.0/24\n"
+		    "  rpcdp-app --service relay --listen smc+shm://127.0.0.1:7000 \\\n"
+		    "            --backend tcp://127.0.0.1:6379\n"
 		    "  rpcdp-app --config server.json --check-config",
 	.options = options,
 	.has_runtime = true,
@@ -77,6 +83,11 @@ static bool is_gateway(const struct rpcdp_plan_listener *listener)
 	return listener->service == services[SERVICE_GATEWAY];
 }
 
+static bool has_backend(const struct rpcdp_plan_listener *listener)
+{
+	return listener->service != services[SERVICE_TEST];
+}
+
 /* The listener at @index: the file's, with what the options override. False past the last. */
 static bool listener_at(const struct cli *cli, const struct rpcdp_plan *plan, unsigned int index,
 			struct rpcdp_plan_listener *listener)
@@ -92,11 +103,24 @@ static bool listener_at(const struct cli *cli, const struct rpcdp_plan *plan, un
 		listener->url = listen_urls[index];
 	if (cli_has(cli, "service"))
 		listener->service = services[cli_choice(cli, "service", services, 0)];
-	if (is_gateway(listener)) {
+	if (has_backend(listener)) {
 		listener->backend = cli_text(cli, "backend", listener->backend);
 		listener->allow = cli_has(cli, "allow") ? allowed_networks : listener->allow;
 	}
 	return listener->url != NULL;
+}
+
+static int check_listener(const struct rpcdp_plan_listener *listener, struct rpcdp_error *error)
+{
+	if (is_gateway(listener))
+		return rpcdp_gateway_check(
+			listener->url, &(struct rpcdp_gateway){listener->backend, listener->allow},
+			error);
+	if (has_backend(listener))
+		return rpcdp_relay_check(listener->url,
+					 &(struct rpcdp_relay){listener->backend, listener->allow},
+					 error);
+	return rpcdp_address_check(listener->url, error);
 }
 
 static void check_listeners(const struct cli *cli, const struct rpcdp_plan *plan)
@@ -105,32 +129,35 @@ static void check_listeners(const struct cli *cli, const struct rpcdp_plan *plan
 	struct rpcdp_error error;
 	const struct rpcdp_plan_listener *planned;
 	unsigned int position = 0;
-	bool has_gateway = false;
+	bool is_named = cli_has(cli, "listen") || rpcdp_plan_listener(plan, 0) != NULL,
+	     forwards = false;
 
 	for (unsigned int i = 0; listener_at(cli, plan, i, &listener); i++) {
-		const struct rpcdp_gateway gateway = {listener.backend, listener.allow};
-
-		has_gateway |= is_gateway(&listener);
-		if ((is_gateway(&listener) ? rpcdp_gateway_check(listener.url, &gateway, &error)
-					   : rpcdp_address_check(listener.url, &error)) < 0)
-			exit(cli_report(&error));
-		if (!is_gateway(&listener) && (listener.backend != NULL || listener.allow != NULL))
+		forwards |= has_backend(&listener);
+		if (has_backend(&listener) && !is_gateway(&listener) && !is_named)
 			cli_exit(EXIT_BAD_USAGE,
-				 "%s: backend and allow need \"service\": \"gateway\"",
+				 "the relay needs --listen, such as tcp://127.0.0.1:7000");
+		if (check_listener(&listener, &error) < 0)
+			exit(cli_report(&error));
+		if (!has_backend(&listener) && (listener.backend != NULL || listener.allow != NULL))
+			cli_exit(EXIT_BAD_USAGE,
+				 "%s: backend and allow need \"service\": \"gateway\" or \"relay\"",
 				 listener.url);
 	}
-	if (has_gateway && !cli_has(cli, "listen") && rpcdp_plan_listener(plan, 0) == NULL)
+	if (forwards && !is_named)
 		cli_exit(EXIT_BAD_USAGE, "the gateway needs --listen, such as rpc+verbs://0.0.0.0");
 	cli_next(cli, "backend", &position);
 	if (cli_next(cli, "backend", &position) != NULL)
 		cli_exit(EXIT_BAD_USAGE,
 			 "--backend: give one; in a file each listener has its own");
 	for (unsigned int i = 0; (planned = rpcdp_plan_listener(plan, i)) != NULL; i++)
-		if (is_gateway(planned) && cli_has(cli, "listen") && !cli_has(cli, "service"))
-			cli_exit(EXIT_BAD_USAGE, "--listen replaces the file's gateway: say with "
-						 "--service what it is to run");
-	if (!has_gateway && (cli_has(cli, "backend") || cli_has(cli, "allow")))
-		cli_exit(EXIT_BAD_USAGE, "--backend and --allow need --service gateway");
+		if (has_backend(planned) && cli_has(cli, "listen") && !cli_has(cli, "service"))
+			cli_exit(EXIT_BAD_USAGE,
+				 "--listen replaces the file's %s: say with --service what it is "
+				 "to run",
+				 planned->service);
+	if (!forwards && (cli_has(cli, "backend") || cli_has(cli, "allow")))
+		cli_exit(EXIT_BAD_USAGE, "--backend and --allow need --service gateway or relay");
 }
 
 static struct rpcdp_plan *make_plan(const struct cli *cli)
@@ -182,6 +209,21 @@ static const char *open_rds(const char *url, struct rpcdp_error *error)
 			      : NULL;
 }
 
+/* A listener and all its connections are one worker's, so the listeners are shared out. */
+static const char *open_stream(const struct rpcdp_plan_listener *wanted, struct rpcdp_error *error)
+{
+	static unsigned int turn;
+	struct rpcdp_worker *worker = rpcdp_runtime_worker(
+		runtime, turn++ % rpcdp_runtime_worker_count(runtime, RPCDP_WORKER_IO));
+	const struct rpcdp_relay relay = {wanted->backend, wanted->allow};
+	struct rpcdp_smc *listener =
+		has_backend(wanted) ? rpcdp_relay_listen(worker, wanted->url, &relay, error)
+				    : rpcdp_test_service_smc(worker, wanted->url, error);
+	struct rpcdp_smc_info info;
+
+	return listener != NULL && rpcdp_smc_info(listener, &info) == 0 ? info.url : NULL;
+}
+
 static struct rpcdp_listener *open_rpc(const struct rpcdp_plan_listener *wanted,
 				       struct rpcdp_error *error)
 {
@@ -204,6 +246,8 @@ static const char *open_listener(const struct rpcdp_plan_listener *wanted,
 
 	if (url_is_rds(wanted->url))
 		return open_rds(wanted->url, error);
+	if (url_is_stream(wanted->url))
+		return open_stream(wanted, error);
 	listener = open_rpc(wanted, error);
 	return listener != NULL ? rpcdp_listener_url(listener) : NULL;
 }

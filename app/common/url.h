@@ -18,6 +18,11 @@ static inline bool url_is_rds(const char *url)
 	return url_starts_with(url, "rds");
 }
 
+static inline bool url_is_stream(const char *url)
+{
+	return url_starts_with(url, "smc") || url_starts_with(url, "tcp:");
+}
+
 /* Which is also what no driver means. */
 static inline bool url_is_shm(const char *url)
 {

@@ -30,8 +30,8 @@ static const struct cli_command command = {
 	.synopsis = "[--socket PATH] COMMAND",
 	.summary =
 		"Asks a running instance for telemetry, and prints one line of JSON. The commands "
-		"are\n/rpcdp/stats, /rpcdp/connections, /rpcdp/workers, /rpcdp/config and "
-		"/rpcdp/rds;\n/ "
+		"are\n/rpcdp/stats, /rpcdp/connections, /rpcdp/workers, /rpcdp/config, "
+		"/rpcdp/rds\nand /rpcdp/smc; / "
 		"lists them.\nThe command doctor needs no instance: it says which drivers can run "
 		"on this "
 		"host,\nand what to do for those that cannot.",

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "gen/rds_client.h"
+#include "gen/smc_client.h"
 
 static void *allocate(size_t count, size_t size)
 {
@@ -17,7 +18,7 @@ static void *allocate(size_t count, size_t size)
 
 static size_t sink_stride(const struct workload *work)
 {
-	return ((size_t)work->size_max / 64 + 1) * 64;
+	return work->is_stream ? SMC_SINK_SIZE : ((size_t)work->size_max / 64 + 1) * 64;
 }
 
 /* Data that is not checked may as well all go to one place. */
@@ -95,6 +96,9 @@ void run_abandon_start(struct run *run, const char *why)
 	if (atomic_exchange(&run->never_started, true))
 		return;
 	cli_say("%s", why);
+	for (struct load *load = run->loads;
+	     load < run->loads + run->load_count && run->work->is_stream; load++)
+		rpcdp_worker_post(load->worker, smc_clients_close, load);
 	rpcdp_runtime_stop(run->runtime);
 }
 
@@ -185,9 +189,13 @@ int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
 		client->is_idle = load->client_count++ >= busy;
 		if (!client->is_idle)
 			client->ops = allocate(work->window, sizeof(*client->ops));
-		result = work->is_rds ? rds_client_connect(client, error)
-				      : rpcdp_connect(load->worker, work->url, &service, client,
-						      &client->conn, error);
+		if (work->is_stream)
+			result = smc_client_connect(client, error);
+		else if (work->is_rds)
+			result = rds_client_connect(client, error);
+		else
+			result = rpcdp_connect(load->worker, work->url, &service, client,
+					       &client->conn, error);
 	}
 	return result;
 }

@@ -162,6 +162,13 @@ static void settle(struct load *load, uint64_t now)
 		rpcdp_task_schedule(load->clock, now + SETTLE_CHECK_NS);
 }
 
+static void leave(struct load *load)
+{
+	smc_clients_close(load);
+	if (atomic_fetch_sub(&load->run->unfinished, 1) == 1)
+		rpcdp_runtime_stop(load->run->runtime);
+}
+
 static void watch_clock(void *context)
 {
 	struct load *load = context;
@@ -178,8 +185,8 @@ static void watch_clock(void *context)
 							 : now + INTERRUPT_CHECK_NS);
 	else if (!load->finished)
 		settle(load, now);
-	else if (atomic_fetch_sub(&load->run->unfinished, 1) == 1)
-		rpcdp_runtime_stop(load->run->runtime);
+	else
+		leave(load);
 }
 
 void load_begin(void *context)
@@ -192,8 +199,8 @@ void load_begin(void *context)
 		cli_exit(EXIT_RUN_FAILED, "out of memory");
 	if (load->feeder != NULL)
 		feeder_start(load->feeder, load->worker, load_refuse);
-	if (load->work.is_rds)
-		rds_clients_begin(load);
+	if (load->work.is_rds || load->work.is_stream)
+		watchdog_start(load);
 	if (load->work.verify || load->work.size_max != load->work.size_min)
 		load->vary = workload_is_nfs(&load->work) ? nfs_op_vary : op_vary;
 	load->began = load->tally.start = rpcdp_worker_now(load->worker);

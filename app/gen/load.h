@@ -52,9 +52,16 @@ struct client {
 	/* Its operations that wait for room in the library's queue. */
 	struct op_queue blocked;
 
-	/* For RDS, in place of `conn`. */
+	/* For a stream, in place of `conn`: how far one operation has been sent, and one answered.
+	 */
+	struct rpcdp_smc *stream;
+	size_t sent, received;
+	uint32_t receipt[2];
+	bool differs;
+	/* For RDS. */
 	struct rpcdp_rds *socket;
 	struct rpcdp_rds_address server;
+	/* For both. */
 	struct op_queue awaiting;
 	uint64_t last_sign_of_life;
 };
@@ -103,5 +110,9 @@ int clients_connect(struct load *load, unsigned int busy, unsigned int idle,
 void client_opened(struct client *client);
 void run_abandon_start(struct run *run, const char *why);
 void clients_free(struct load *load);
+
+/* watchdog.c: for RDS and streams. Start it before the first operation. */
+void watchdog_start(struct load *load);
+void client_give_up(struct client *client, enum rpcdp_status status);
 
 #endif

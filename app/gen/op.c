@@ -32,8 +32,9 @@ bool op_sends_data(const struct workload *work)
 
 bool op_needs_sink(const struct workload *work)
 {
-	return (work->op == RPCDP_TEST_ECHO && !work->is_rds) || work->op == RPCDP_TEST_READ ||
-	       work->op == OP_NFS_READ || (work->op == OP_NFS_WRITE && work->verify);
+	return (work->op == RPCDP_TEST_ECHO && !work->is_rds && !work->is_stream) ||
+	       work->op == RPCDP_TEST_READ || work->op == OP_NFS_READ ||
+	       (work->op == OP_NFS_WRITE && work->verify);
 }
 
 static void set_data(struct op *op, const struct workload *work, const uint8_t *data, uint32_t size)

@@ -5,9 +5,12 @@
 /* From the end of one operation to the start of the next: the generator's hot path. */
 
 #include "gen/rds_client.h"
+#include "gen/smc_client.h"
 
 static inline int op_send(struct op *op)
 {
+	if (op->load->work.is_stream)
+		return smc_client_send(op);
 	return op->load->work.is_rds ? rds_client_send(op)
 				     : rpcdp_call(op->client->conn, &op->call);
 }

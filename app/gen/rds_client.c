@@ -8,8 +8,6 @@
 
 #include "gen/op_cycle.h"
 
-#define TIMEOUT_CHECK_NS (50 * RPCDP_NS_PER_MS)
-
 int rds_client_send_write(struct op *op)
 {
 	char head[RPCDP_TEST_WRITE_HEAD] = RPCDP_TEST_WRITE_MARK;
@@ -71,47 +69,6 @@ static unsigned int on_receive(struct rpcdp_rds *socket, const struct rpcdp_rds_
 	return count;
 }
 
-/* After one answer is missing, no later one can be told apart. */
-static void give_up(struct client *client, enum rpcdp_status status)
-{
-	struct load *load = client->load;
-
-	client->closed = true;
-	rpcdp_rds_cancel(client->socket, &client->server);
-	while (client->awaiting.first != NULL)
-		op_failed(load, op_queue_pop(&client->awaiting), status);
-	while (client->blocked.first != NULL)
-		op_failed(load, op_queue_pop(&client->blocked), status);
-	if (!client->is_idle && --load->live_clients == 0)
-		load_end(load);
-}
-
-static void check_timeouts(void *context)
-{
-	struct load *load = context;
-	uint64_t now = rpcdp_worker_now(load->worker);
-
-	for (struct client *client = load->clients; client < load->clients + load->client_count;
-	     client++) {
-		if (now <= load->began ||
-		    (client->awaiting.first == NULL && client->blocked.first == NULL))
-			client->last_sign_of_life = now;
-		else if (now - client->last_sign_of_life >= load->work.timeout)
-			give_up(client, RPCDP_TIMED_OUT);
-	}
-	if (!load->finished)
-		rpcdp_task_schedule(load->watchdog, now + TIMEOUT_CHECK_NS);
-}
-
-void rds_clients_begin(struct load *load)
-{
-	load->watchdog = rpcdp_task_create(load->worker, check_timeouts, load);
-	if (load->watchdog == NULL)
-		cli_exit(EXIT_RUN_FAILED, "out of memory");
-	load->began = rpcdp_worker_now(load->worker);
-	check_timeouts(load);
-}
-
 static void on_writable(struct rpcdp_rds *socket, void *context)
 {
 	struct client *client = context;
@@ -136,7 +93,7 @@ static void on_unreachable(struct rpcdp_rds *socket, const struct rpcdp_rds_addr
 				rpcdp_now() - client->last_sign_of_life >= load->work.timeout))
 		run_abandon_start(load->run, cause->message);
 	else if (!load->work.reconnect && !client->closed && load->began != 0)
-		give_up(client, RPCDP_NOT_CONNECTED);
+		client_give_up(client, RPCDP_NOT_CONNECTED);
 }
 
 int rds_client_connect(struct client *client, struct rpcdp_error *error)

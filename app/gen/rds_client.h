@@ -10,8 +10,6 @@
 #include "gen/load.h"
 
 int rds_client_connect(struct client *client, struct rpcdp_error *error);
-/* Before the first operation: watches the load's sockets for time-outs. */
-void rds_clients_begin(struct load *load);
 int rds_client_send_write(struct op *op);
 
 static inline int rds_client_send(struct op *op)

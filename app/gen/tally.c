@@ -36,6 +36,10 @@ void tally_merge(struct tally *into, const struct tally *from)
 		into->errors[status] += from->errors[status];
 	for (unsigned int cause = 0; cause < NFS_CAUSE_COUNT; cause++)
 		into->nfs_errors[cause] += from->nfs_errors[cause];
+	for (int mode = 0; mode <= RPCDP_SMC_RDMA; mode++)
+		into->modes[mode] += from->modes[mode];
+	if (from->fallback_reason != NULL)
+		into->fallback_reason = from->fallback_reason;
 	if (into->start == 0 || (from->start != 0 && from->start < into->start))
 		into->start = from->start;
 	if (from->end > into->end)
@@ -53,7 +57,29 @@ static double per_second(const struct tally *tally, uint64_t amount)
 	return seconds(tally) > 0 ? (double)amount / seconds(tally) : 0;
 }
 
-static void print_json(const struct tally *tally)
+static json_t *describe_modes(const struct tally *tally)
+{
+	json_t *modes = json_object();
+
+	for (int mode = 0; mode <= RPCDP_SMC_RDMA; mode++)
+		if (tally->modes[mode] > 0)
+			json_object_set_new(modes, rpcdp_smc_mode_name(mode),
+					    json_integer(tally->modes[mode]));
+	return json_pack("{so ss*}", "modes", modes, "fallback_reason", tally->fallback_reason);
+}
+
+static void print_modes(const struct tally *tally)
+{
+	printf("mode      ");
+	for (int mode = RPCDP_SMC_RDMA; mode > 0; mode--)
+		if (tally->modes[mode] > 0)
+			printf("  %u on %s", tally->modes[mode], rpcdp_smc_mode_name(mode));
+	if (tally->fallback_reason != NULL)
+		printf(" (%s)", tally->fallback_reason);
+	printf("\n");
+}
+
+static void print_json(const struct tally *tally, const struct workload *work)
 {
 	json_t *causes = json_object(), *latency = json_object(), *all;
 
@@ -75,6 +101,8 @@ static void print_json(const struct tally *tally)
 			"errors_by_cause", causes, "mismatches", (json_int_t)tally->mismatches,
 			"seconds", seconds(tally), "ops_per_s", per_second(tally, tally->completed),
 			"bytes_per_s", per_second(tally, tally->bytes), "latency_ns", latency);
+	if (work->is_stream)
+		json_object_update_new(all, describe_modes(tally));
 	json_dumpf(all, stdout, JSON_REAL_PRECISION(12));
 	printf("\n");
 	json_decref(all);
@@ -115,6 +143,8 @@ static void print_text(const struct tally *tally, const struct workload *work)
 	       " mismatches, %" PRIu64 " unsent\n",
 	       tally->completed, seconds(tally), tally_errors(tally), tally->mismatches,
 	       tally->unsent);
+	if (work->is_stream)
+		print_modes(tally);
 }
 
 static const char *explain(enum rpcdp_status status, const struct workload *work)
@@ -134,7 +164,7 @@ static const char *explain(enum rpcdp_status status, const struct workload *work
 void tally_report(const struct tally *tally, const struct workload *work)
 {
 	if (work->json)
-		print_json(tally);
+		print_json(tally, work);
 	else
 		print_text(tally, work);
 	fflush(stdout);

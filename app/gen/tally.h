@@ -15,6 +15,9 @@ struct tally {
 	uint64_t start, end;
 	struct histogram latency;
 	uint64_t nfs_errors[NFS_CAUSE_COUNT];
+	/* Streams by their mode, and why one of them is on TCP. */
+	unsigned int modes[RPCDP_SMC_RDMA + 1];
+	const char *fallback_reason;
 };
 
 uint64_t tally_errors(const struct tally *tally);

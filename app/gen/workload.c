@@ -24,7 +24,7 @@ static const struct cli_option options[] = {
 	{"op", "OP",
 	 "null, echo, read, write or callback; for an NFSv3 server,\n"
 	 "nfs-getattr, nfs-read or nfs-write; for RDS, echo, write\n"
-	 "or ping (echo)"},
+	 "or ping; for SMC and TCP, echo or write (echo)"},
 	{"export", "PATH", "for NFS: the directory in which to make a scratch file"},
 	{"mount", "URL",
 	 "for NFS: the MOUNT service, as rpc+tcp://HOST[:PORT]\n"
@@ -55,11 +55,12 @@ static const struct cli_option options[] = {
 const struct cli_command gen_command = {
 	.name = "rpcdp-gen",
 	.synopsis = "URL [OPTION]...",
-	.summary = "Loads an RPC or RDS server, and reports throughput and latency.",
+	.summary = "Loads an RPC, RDS or SMC server, and reports throughput and latency.",
 	.examples = "  rpcdp-gen rpc+shm://demo\n"
 		    "  rpcdp-gen rpc+iwarp://127.0.0.1 --op read --size 1M --window 4 --verify\n"
 		    "  rpcdp-gen rds+shm://demo:4000 --size 0-8k --verify\n"
 		    "  rpcdp-gen rds+tcp://192.0.2.1 --op ping\n"
+		    "  rpcdp-gen smc+shm://127.0.0.1:5000 --op write --size 64k\n"
 		    "  rpcdp-gen rpc+iwarp://nfs-server --op nfs-write --export /srv --size 64k\n"
 		    "  rpcdp-gen rpc+iwarp://nfs-server --op null --program 100003 "
 		    "--program-version 4",
@@ -156,16 +157,34 @@ uint32_t workload_nfs_ranges(const struct workload *work)
 	return SCRATCH_BYTES_MAX / (work->size_max > 0 ? work->size_max : 1);
 }
 
-static void take_rds(struct workload *work, const struct cli *cli)
+static void refuse_rpc_options(const struct cli *cli, const char *protocol)
 {
 	static const char *const rpc_only[] = {"program",     "program-version", "auth",
 					       "submit-from", "export",		 "mount"};
 
-	if (work->op != RPCDP_TEST_ECHO && work->op != RPCDP_TEST_WRITE && work->op != OP_PING)
-		cli_exit(EXIT_BAD_USAGE, "--op: for RDS, give echo, write or ping");
 	for (size_t i = 0; i < sizeof(rpc_only) / sizeof(rpc_only[0]); i++)
 		if (cli_has(cli, rpc_only[i]))
-			cli_exit(EXIT_BAD_USAGE, "--%s is for RPC, not for RDS", rpc_only[i]);
+			cli_exit(EXIT_BAD_USAGE, "--%s is for RPC, not for %s", rpc_only[i],
+				 protocol);
+}
+
+static void check_stream(const struct workload *work, const struct cli *cli)
+{
+	if (work->op != RPCDP_TEST_ECHO && work->op != RPCDP_TEST_WRITE)
+		cli_exit(EXIT_BAD_USAGE, "--op: for a stream, give echo or write");
+	refuse_rpc_options(cli, "a stream");
+	if (work->reconnect)
+		cli_exit(EXIT_BAD_USAGE, "--reconnect: a broken stream cannot be taken up again");
+	if (work->op == RPCDP_TEST_ECHO && work->size_min == 0)
+		cli_exit(EXIT_BAD_USAGE, "--size: an echo on a stream has at least 1 byte");
+}
+
+static void take_rds(struct workload *work, const struct cli *cli)
+{
+
+	if (work->op != RPCDP_TEST_ECHO && work->op != RPCDP_TEST_WRITE && work->op != OP_PING)
+		cli_exit(EXIT_BAD_USAGE, "--op: for RDS, give echo, write or ping");
+	refuse_rpc_options(cli, "RDS");
 	if (work->op == RPCDP_TEST_WRITE && work->size_min < RPCDP_TEST_WRITE_HEAD)
 		cli_exit(EXIT_BAD_USAGE, "--size: an RDS write has at least %d bytes",
 			 RPCDP_TEST_WRITE_HEAD);
@@ -241,6 +260,7 @@ struct workload workload_from(const struct cli *cli)
 		.from_thread = cli_choice(cli, "submit-from", places, 0),
 		.reconnect = cli_has(cli, "reconnect"),
 		.is_rds = url_is_rds(cli->operand),
+		.is_stream = url_is_stream(cli->operand),
 		.export = cli_text(cli, "export", NULL),
 		.mount_url = cli_text(cli, "mount", NULL),
 		.cli = cli,
@@ -260,6 +280,8 @@ struct workload workload_from(const struct cli *cli)
 		exit(cli_report(&error));
 	if (work.is_rds)
 		take_rds(&work, cli);
+	else if (work.is_stream)
+		check_stream(&work, cli);
 	else if (work.op == OP_PING)
 		cli_exit(EXIT_BAD_USAGE,
 			 "--op ping is for RDS; every RPC program answers --op null");

@@ -24,7 +24,7 @@ struct workload {
 	uint32_t size_min, size_max;
 	uint32_t window, connections, idle_connections;
 	uint64_t duration, warmup, linger, count, rate, timeout;
-	bool verify, json, from_thread, reconnect, is_rds;
+	bool verify, json, from_thread, reconnect, is_rds, is_stream;
 	/* An RDS node has one worker, and further nodes need addresses that only shm can make up.
 	 */
 	bool has_one_worker;

@@ -76,7 +76,7 @@ static int greet(const struct handshake *handshake, enum verdict verdict, int me
 	struct greeting greeting = {GREETING_MAGIC, verdict, setup->private_length, {0}};
 
 	memcpy(greeting.private_data, setup->private_data, setup->private_length);
-	if (!shm_socket_send(handshake->fd, &greeting, sizeof(greeting), memory_fd))
+	if (!unix_send(handshake->fd, &greeting, sizeof(greeting), memory_fd))
 		return error_set_system(error, -errno, "cannot greet the peer");
 	return 0;
 }
@@ -85,7 +85,7 @@ static int greet(const struct handshake *handshake, enum verdict verdict, int me
 static int hear(const struct handshake *handshake, struct greeting *greeting, int *memory_fd,
 		struct rpcdp_error *error)
 {
-	ssize_t got = shm_socket_receive(handshake->fd, greeting, sizeof(*greeting), memory_fd);
+	ssize_t got = unix_receive(handshake->fd, greeting, sizeof(*greeting), memory_fd);
 
 	if (got < 0 && errno == EAGAIN)
 		return -EINPROGRESS;

@@ -3,6 +3,7 @@
 #define RPCDP_SHM_SHM_QP_H
 
 #include "core/soft_qp.h"
+#include "core/unix.h"
 #include "shm/crossing.h"
 #include "shm/ring.h"
 
@@ -85,10 +86,6 @@ static inline struct shm_qp *shm_of(struct qp *qp)
 /* doorbell.c: the socket, which carries wake-ups, the heap's descriptor, and the peer's death. */
 void shm_ring_doorbell(struct shm_qp *shm);
 void shm_read_socket(struct shm_qp *shm);
-/* @attached is a descriptor to pass along, or -1. False, with errno set, on failure. */
-bool shm_socket_send(int fd, const void *bytes, size_t length, int attached);
-/* As recv(). @attached gets the descriptor that came along, or -1. */
-ssize_t shm_socket_receive(int fd, void *bytes, size_t size, int *attached);
 
 /*
  * We have given the peer what @wish stands for. A fence here would cost a cache miss for each

@@ -164,7 +164,7 @@ static bool may_refer_to(struct shm_qp *shm, const uint8_t *data, uint32_t lengt
 	if (length < REFERENCE_MIN || !shared_heap_holds(heap, data, length))
 		return false;
 	if (!shm->heap_passed)
-		shm->heap_passed = shm_socket_send(shm->soft.qp.fd, "", 1, heap->fd);
+		shm->heap_passed = unix_send(shm->soft.qp.fd, "", 1, heap->fd);
 	return shm->heap_passed;
 }
 

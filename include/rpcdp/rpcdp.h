@@ -21,9 +21,11 @@
 #include <rpcdp/gateway.h>
 #include <rpcdp/nfs.h>
 #include <rpcdp/rds.h>
+#include <rpcdp/relay.h>
 #include <rpcdp/rpc_client.h>
 #include <rpcdp/rpc_server.h>
 #include <rpcdp/runtime.h>
+#include <rpcdp/smc.h>
 #include <rpcdp/test_service.h>
 #include <rpcdp/text.h>
 #include <rpcdp/worker.h>

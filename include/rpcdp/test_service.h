@@ -10,6 +10,7 @@
 
 #include <rpcdp/rds.h>
 #include <rpcdp/rpc_server.h>
+#include <rpcdp/smc.h>
 
 #define RPCDP_TEST_PROGRAM UINT32_C(0x20004450)
 #define RPCDP_TEST_VERSION UINT32_C(1)
@@ -55,6 +56,14 @@ RPCDP_API void rpcdp_test_pattern_fill(void *memory, size_t length, uint32_t see
  * and the CRC32C of the rest or 0. As rpcdp_rds_bind().
  */
 RPCDP_API struct rpcdp_rds *rpcdp_test_service_rds(struct rpcdp_worker *worker, const char *url,
+						   struct rpcdp_error *error);
+
+/**
+ * A listener whose connections echo. But one that begins with the head of a write, sent in one
+ * piece, carries writes: each is a length as an XDR word and then that many bytes, and is answered
+ * by the length and the CRC32C or 0. As rpcdp_smc_listen().
+ */
+RPCDP_API struct rpcdp_smc *rpcdp_test_service_smc(struct rpcdp_worker *worker, const char *url,
 						   struct rpcdp_error *error);
 
 #endif

@@ -44,6 +44,9 @@ static const char *parse_scheme(const char *start, const char *end, struct addre
 	    (plus != NULL && !copy_lower(address->driver, sizeof(address->driver), plus + 1,
 					 (size_t)(end - plus - 1))))
 		return "it must start with a protocol and a driver, as rpc+shm://demo does";
+	/* A plain stream is one of SMC's that tries nothing else. */
+	if (plus == NULL && strcmp(address->protocol, "tcp") == 0)
+		*address = (struct address){.protocol = "smc", .driver = "tcp"};
 	return NULL;
 }
 
@@ -103,9 +106,13 @@ int address_parse(const char *url, struct address *address, struct rpcdp_error *
 	return problem != NULL ? address_refuse(url, problem, error) : 0;
 }
 
-static bool take_local(const char *key, const char *value, struct address *address)
+static bool take_text(const char *key, const char *value, struct address *address)
 {
-	if (strcmp(key, "local") != 0 || strcmp(address->protocol, "rds") != 0)
+	bool is_smc = strcmp(address->protocol, "smc") == 0;
+
+	if (is_smc && strcmp(key, "ueid") == 0)
+		return copy_span(address->ueid, sizeof(address->ueid), value, strlen(value));
+	if (strcmp(key, "local") != 0 || (!is_smc && strcmp(address->protocol, "rds") != 0))
 		return false;
 	value += *value == '[';
 	return copy_span(address->local, sizeof(address->local), value, strcspn(value, "]"));
@@ -127,7 +134,7 @@ int address_apply_options(const char *url, struct address *address, struct setti
 			return address_refuse(url, "options look like ?credits=64&reconnect=off",
 					      error);
 		*equals = '\0';
-		if (!take_local(option, equals + 1, address) &&
+		if (!take_text(option, equals + 1, address) &&
 		    settings_set(settings, address, option, equals + 1, &cause) < 0)
 			return address_refuse(url, cause.message, error);
 	}
@@ -137,8 +144,11 @@ int address_apply_options(const char *url, struct address *address, struct setti
 void address_format(const struct address *address, char text[ADDRESS_TEXT_MAX])
 {
 	bool bracketed = strchr(address->host, ':') != NULL;
-	int length = snprintf(text, ADDRESS_TEXT_MAX, bracketed ? "%s+%s://[%s]" : "%s+%s://%s",
-			      address->protocol, address->driver, address->host);
+	bool is_plain =
+		strcmp(address->protocol, "smc") == 0 && strcmp(address->driver, "tcp") == 0;
+	int length = snprintf(text, ADDRESS_TEXT_MAX, bracketed ? "%s%s%s://[%s]" : "%s%s%s://%s",
+			      is_plain ? "" : address->protocol, is_plain ? "" : "+",
+			      address->driver, address->host);
 
 	if (address->has_port && address->port_kind != PORT_OF_DEFAULT_CARRIER)
 		snprintf(text + length, ADDRESS_TEXT_MAX - (size_t)length,

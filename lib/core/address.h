@@ -15,8 +15,9 @@ struct address {
 	char host[256];
 	bool has_port;
 	uint16_t port;
-	/* For RDS: the option that names our own node, and what `port` has become. */
-	char local[128];
+	/* Options that are text: our own RDS node or SMC ports, and SMC's user EID. */
+	char local[128], ueid[128];
+	/* For RDS: what `port` has become. */
 	enum { PORT_AS_WRITTEN, PORT_OF_CARRIER, PORT_OF_DEFAULT_CARRIER } port_kind;
 };
 

@@ -11,8 +11,7 @@
 #define ADDRESS_BITS 128
 #define IPV4_BITS 32
 
-/* Returns the bits that the address has as written, or 0. */
-static unsigned int parse_address(const char *start, size_t length, struct in6_addr *address)
+unsigned int ip_address_parse(const char *start, size_t length, struct in6_addr *address)
 {
 	char text[INET6_ADDRSTRLEN];
 
@@ -25,26 +24,26 @@ static unsigned int parse_address(const char *start, size_t length, struct in6_a
 	return inet_pton(AF_INET6, text, address) == 1 ? ADDRESS_BITS : 0;
 }
 
-static struct in6_addr masked(struct in6_addr address, unsigned int prefix_length)
+struct in6_addr ip_address_masked(struct in6_addr address, unsigned int prefix_length)
 {
 	for (unsigned int bit = prefix_length; bit < ADDRESS_BITS; bit++)
 		address.s6_addr[bit / 8] &= ~(0x80 >> bit % 8);
 	return address;
 }
 
-static bool holds(const struct network *network, struct in6_addr address)
+bool network_holds(const struct network *network, struct in6_addr address)
 {
 	/* ::/0 is all of IPv6, and none of IPv4. */
 	if (IN6_IS_ADDR_V4MAPPED(&address) && network->prefix_length < ADDRESS_BITS - IPV4_BITS)
 		return false;
-	address = masked(address, network->prefix_length);
+	address = ip_address_masked(address, network->prefix_length);
 	return IN6_ARE_ADDR_EQUAL(&address, &network->start);
 }
 
 int network_parse(const char *text, struct network *network, struct rpcdp_error *error)
 {
 	const char *start = text + strspn(text, " \t"), *rest = start + strcspn(start, "/ \t");
-	unsigned int bits = parse_address(start, (size_t)(rest - start), &network->start);
+	unsigned int bits = ip_address_parse(start, (size_t)(rest - start), &network->start);
 	unsigned long length = bits;
 
 	if (*rest == '/' && rest[1] >= '0' && rest[1] <= '9')
@@ -56,7 +55,7 @@ int network_parse(const char *text, struct network *network, struct rpcdp_error 
 			text);
 	network->prefix_length = ADDRESS_BITS - bits + (unsigned int)length;
 	/* It could mean the network, or be a slip for the one host. */
-	if (!holds(network, network->start))
+	if (!network_holds(network, network->start))
 		return error_set(
 			error, -EINVAL,
 			"allow: \"%.64s\" has bits set past its prefix: give the network's own "
@@ -84,7 +83,7 @@ bool peer_name_parse(const char *peer, struct in6_addr *address)
 {
 	const char *start = peer + (*peer == '[');
 
-	return parse_address(start, strcspn(start, *peer == '[' ? "%]" : ":"), address) != 0;
+	return ip_address_parse(start, strcspn(start, *peer == '[' ? "%]" : ":"), address) != 0;
 }
 
 bool allow_list_admits(const struct allow_list *list, const char *peer)
@@ -96,7 +95,7 @@ bool allow_list_admits(const struct allow_list *list, const char *peer)
 	if (!peer_name_parse(peer, &address))
 		return false;
 	for (unsigned int i = 0; i < list->count; i++)
-		if (holds(&list->networks[i], address))
+		if (network_holds(&list->networks[i], address))
 			return true;
 	return false;
 }

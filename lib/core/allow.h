@@ -20,6 +20,10 @@ struct allow_list {
 	unsigned int count;
 };
 
+/* Returns the bits that the address has as written, or 0. */
+unsigned int ip_address_parse(const char *start, size_t length, struct in6_addr *address);
+struct in6_addr ip_address_masked(struct in6_addr address, unsigned int prefix_length);
+bool network_holds(const struct network *network, struct in6_addr address);
 /* "192.0.2.0/24", "2001:db8::/32", or one address. -EINVAL. */
 int network_parse(const char *text, struct network *network, struct rpcdp_error *error);
 

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/cgroup.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,4 +58,38 @@ uint64_t cgroup_memory_limit(void)
 	}
 	fclose(groups);
 	return least;
+}
+
+static int open_under_mount(const char *group)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char line[2 * PATH_MAX], path[2 * PATH_MAX];
+	struct mntent mount;
+	int fd = -1;
+
+	if (mounts == NULL)
+		return -errno;
+	while (fd < 0 && getmntent_r(mounts, &mount, line, sizeof(line)) != NULL) {
+		snprintf(path, sizeof(path), "%s%.*s", mount.mnt_dir, (int)strcspn(group, "\n"),
+			 group);
+		if (strcmp(mount.mnt_type, "cgroup2") == 0)
+			fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	}
+	endmntent(mounts);
+	return fd >= 0 ? fd : -ENOENT;
+}
+
+int cgroup_open_own(void)
+{
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX];
+	int fd = -ENOENT;
+
+	if (groups == NULL)
+		return -errno;
+	while (fgets(line, sizeof(line), groups) != NULL)
+		if (strncmp(line, "0::", 3) == 0)
+			fd = open_under_mount(line + 3);
+	fclose(groups);
+	return fd;
 }

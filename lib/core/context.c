@@ -70,7 +70,9 @@ struct rpcdp *context_create(const struct rpcdp_config *config, struct rpcdp_err
 		settings_init(&defaults.settings);
 		config = &defaults;
 	}
-	*rpcdp = (struct rpcdp){.settings = config->settings, .drain_mail.deliver = begin_drain};
+	*rpcdp = (struct rpcdp){.settings = config->settings,
+				.limits_handshakes = config->settings.limit_handshakes,
+				.drain_mail.deliver = begin_drain};
 	if (loop_init(&rpcdp->control.loop, error) < 0) {
 		free(rpcdp);
 		return NULL;

@@ -71,6 +71,8 @@ struct rpcdp {
 	atomic_uint worker_count;
 	atomic_uint conn_count;
 	atomic_bool draining;
+	/* The setting "limit_handshakes", which can change. */
+	atomic_bool limits_handshakes;
 	struct mail drain_mail;
 
 	pthread_t control_thread;

@@ -75,7 +75,19 @@
 	X(rds_dropped_bad_header)                                                                  \
 	X(rds_dropped_bad_fragment)                                                                \
 	X(rds_dropped_bad_map)                                                                     \
-	X(rds_dropped_bad_extension)
+	X(rds_dropped_bad_extension)                                                               \
+	X(smc_on_tcp)                                                                              \
+	X(smc_on_shm)                                                                              \
+	X(smc_on_rdma)                                                                             \
+	X(smc_closed)                                                                              \
+	X(smc_failed)                                                                              \
+	X(smc_bytes_sent)                                                                          \
+	X(smc_bytes_received)                                                                      \
+	X(smc_links_made)                                                                          \
+	X(smc_links_lost)                                                                          \
+	X(smc_failovers)                                                                           \
+	X(smc_bad_cursors)                                                                         \
+	X(smc_bad_messages)
 
 struct counters {
 #define COUNTER_FIELD(name) gauge_t name;

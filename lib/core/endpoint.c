@@ -48,7 +48,12 @@ int endpoint_parse(struct endpoint *endpoint, const struct transport *transport,
 	if (find_driver(endpoint, url, error) < 0 ||
 	    address_apply_options(url, address, &endpoint->settings, error) < 0)
 		return -EINVAL;
-	if (endpoint->driver->check != NULL && endpoint->driver->check(address, &cause) < 0)
+	if (transport->needs_port && !address->has_port)
+		return address_refuse(
+			url, "it needs a TCP address with its port, as in smc+shm://127.0.0.1:5000",
+			error);
+	if (!transport->needs_port && endpoint->driver->check != NULL &&
+	    endpoint->driver->check(address, &cause) < 0)
 		return address_refuse(url, cause.message, error);
 	if (endpoint->driver->uses_ports && !address->has_port) {
 		address->has_port = true;

@@ -23,6 +23,8 @@ enum conn_activity {
 struct transport {
 	const char *protocol;
 	uint16_t default_port;
+	/* Whatever the driver, an address is a TCP socket's, and has no default port. */
+	bool needs_port;
 	/* The protocol's own framing on a plain socket, found by name as any driver is. */
 	const struct driver *stream_driver;
 	uint16_t stream_port;

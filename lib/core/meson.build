@@ -15,6 +15,7 @@ sources += files(
     'diagnosis.c',
     'driver.c',
     'endpoint.c',
+    'errand.c',
     'error.c',
     'handshake_dial.c',
     'handshake_exchange.c',
@@ -39,6 +40,7 @@ sources += files(
     'text.c',
     'thread.c',
     'timer.c',
+    'unix.c',
     'waiter.c',
     'worker.c',
 )

@@ -39,6 +39,7 @@ static const struct setting table[] = {
 	{KEY(max_connections), CONTEXT_ONLY, COUNT, 16384, 1, 1000000},
 	{KEY(max_handshakes), CONTEXT_ONLY, COUNT, 1024, 1, 1000000},
 	{KEY(drain_timeout), CONTEXT_ONLY, TIME, 5 * SECOND, TIME_RANGE},
+	{KEY(limit_handshakes), CONTEXT_ONLY, SWITCH, false, 0, 1},
 	{KEY(max_message), "rpc", SIZE, 16 * MIB, 64 * KIB, GIB},
 	{KEY(max_segments), "rpc", COUNT, 1024, 4, SETTINGS_SEGMENTS_MAX},
 	{KEY(inline_threshold), "rpc", WHOLE_KIB, 0, 0, SETTINGS_INLINE_MAX},
@@ -61,6 +62,11 @@ static const struct setting table[] = {
 	{KEY(receive_buffer), "rds", SIZE, 4 * MIB, 2, 1024 * GIB},
 	{KEY(max_overrun), "rds", SIZE, 32 * MIB, 64 * KIB, 1024 * GIB},
 	{KEY(ping), "rds", SWITCH, true, 0, 1},
+	{KEY(stream_buffer), "smc", SIZE, 0, 0, SETTINGS_STREAM_BUFFER_MAX},
+	{KEY(assume_smc), "smc", SWITCH, false, 0, 1},
+	{KEY(force_tcp), "smc", SWITCH, false, 0, 1},
+	{KEY(smc_release), "smc", COUNT, 1, 0, 1},
+	{KEY(max_queued_handshakes), "smc", COUNT, 128, 0, 1000000},
 };
 
 _Static_assert(RTE_DIM(table) == SETTINGS_COUNT, "every field has a row");

@@ -14,6 +14,7 @@
 /* The most that "inline_threshold" and "max_segments" can be. */
 #define SETTINGS_INLINE_MAX (60 * KIB)
 #define SETTINGS_SEGMENTS_MAX 2048
+#define SETTINGS_STREAM_BUFFER_MAX (8 * MIB)
 
 enum poll_mode { POLL_ADAPTIVE, POLL_ALWAYS };
 
@@ -24,6 +25,7 @@ struct settings {
 	uint64_t max_connections;
 	uint64_t max_handshakes;
 	uint64_t drain_timeout;
+	uint64_t limit_handshakes;
 
 	/* These can also be options of an address. */
 	uint64_t max_message;
@@ -48,6 +50,11 @@ struct settings {
 	uint64_t receive_buffer;
 	uint64_t max_overrun;
 	uint64_t ping;
+	uint64_t stream_buffer; /* 0 leaves it to the driver */
+	uint64_t assume_smc;
+	uint64_t force_tcp;
+	uint64_t smc_release;
+	uint64_t max_queued_handshakes;
 };
 
 #define SETTINGS_COUNT (sizeof(struct settings) / sizeof(uint64_t))

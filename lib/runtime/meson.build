@@ -7,7 +7,9 @@ sources += files(
     'plan_file.c',
     'runtime.c',
     'telemetry.c',
+    'telemetry_ask.c',
     'telemetry_path.c',
     'telemetry_rds.c',
     'telemetry_report.c',
+    'telemetry_smc.c',
 )

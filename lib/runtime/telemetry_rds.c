@@ -1,31 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * Queues change too often to be published, so here each worker is asked to describe its own nodes.
- * One that does not answer in a moment is named, and not waited for.
- */
-
-#include "runtime/telemetry_rds.h"
-
-#include <time.h>
+#include "runtime/telemetry_ask.h"
 
 #include "runtime/telemetry_report.h"
 #include "transport/rds/link.h"
 #include "transport/rds/socket.h"
 
-#define PATIENCE_NS (500 * RPCDP_NS_PER_MS)
 /* Only the oldest datagrams are listed: this many of each queue, and of each node. */
 #define LISTED_PER_QUEUE 32
 #define LISTED_PER_NODE 1024
-
-struct question {
-	struct mail mail;
-	struct rpcdp_worker *worker;
-	/* The asker and the worker. */
-	atomic_uint holders;
-	sem_t answered;
-	json_t *nodes;
-};
 
 struct listing {
 	const struct rds_node *node;
@@ -148,73 +131,16 @@ static json_t *describe_node(const struct rds_node *node)
 			 "worker", node->worker->index, "sockets", sockets, "connections", peers);
 }
 
-static void drop(struct question *question)
-{
-	if (atomic_fetch_sub(&question->holders, 1) > 1)
-		return;
-	json_decref(question->nodes);
-	sem_destroy(&question->answered);
-	free(question);
-}
-
-static void answer(struct question *question)
+static void describe_worker(struct rpcdp_worker *worker, json_t *nodes)
 {
 	struct resident *resident;
 
-	LIST_FOREACH(resident, &question->worker->residents, in_worker)
+	LIST_FOREACH(resident, &worker->residents, in_worker)
 		if (node_of(resident) != NULL)
-			json_array_append_new(question->nodes, describe_node(node_of(resident)));
-	sem_post(&question->answered);
-}
-
-static void answer_mail(struct mail *mail)
-{
-	struct question *question = OWNER_OF(mail, struct question, mail);
-
-	answer(question);
-	drop(question);
-}
-
-/* NULL without memory. */
-static struct question *ask(struct rpcdp_worker *worker)
-{
-	struct question *question = malloc(sizeof(*question));
-
-	if (question == NULL)
-		return NULL;
-	*question = (struct question){
-		{.deliver = answer_mail}, worker, .holders = 1, .nodes = json_array()};
-	sem_init(&question->answered, 0, 0);
-	if (loop_is_mine(&worker->loop)) {
-		answer(question);
-	} else {
-		question->holders++;
-		loop_post(&worker->loop, &question->mail);
-	}
-	return question;
+			json_array_append_new(nodes, describe_node(node_of(resident)));
 }
 
 json_t *telemetry_rds(struct rpcdp *rpcdp)
 {
-	json_t *nodes = json_array(), *silent = json_array();
-	unsigned int count = rpcdp->worker_count;
-	struct question *questions[WORKERS_MAX];
-	struct timespec deadline;
-
-	for (unsigned int i = 0; i < count; i++)
-		questions[i] = ask(rpcdp->workers[i]);
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_nsec += PATIENCE_NS;
-	deadline.tv_sec += deadline.tv_nsec / (long)RPCDP_NS_PER_S;
-	deadline.tv_nsec %= (long)RPCDP_NS_PER_S;
-	for (unsigned int i = 0; i < count; i++) {
-		if (questions[i] != NULL &&
-		    sem_clockwait(&questions[i]->answered, CLOCK_MONOTONIC, &deadline) == 0)
-			json_array_extend(nodes, questions[i]->nodes);
-		else
-			json_array_append_new(silent, json_integer(i));
-		if (questions[i] != NULL)
-			drop(questions[i]);
-	}
-	return json_pack("{so so}", "nodes", nodes, "silent_workers", silent);
+	return telemetry_ask_workers(rpcdp, "nodes", describe_worker);
 }

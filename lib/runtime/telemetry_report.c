@@ -9,7 +9,7 @@
 #include <rpcdp/text.h>
 
 #include "core/inspect.h"
-#include "runtime/telemetry_rds.h"
+#include "runtime/telemetry_ask.h"
 
 json_t *telemetry_text(const char *bytes)
 {
@@ -139,14 +139,40 @@ static json_t *config(struct rpcdp *rpcdp)
 {
 	json_t *all = json_pack("{s{} s[]}", "settings", "listeners");
 
-	settings_each(&rpcdp->settings, add_setting, json_object_get(all, "settings"));
+	struct settings settings = rpcdp->settings;
+
+	settings.limit_handshakes = atomic_load(&rpcdp->limits_handshakes);
+	settings_each(&settings, add_setting, json_object_get(all, "settings"));
 	inspect_listeners(rpcdp, add_listener, all);
 	return all;
 }
 
-static const char *const names[] = {
-	"/", "/rpcdp/stats", "/rpcdp/connections", "/rpcdp/workers", "/rpcdp/config", "/rpcdp/rds",
-	NULL};
+static json_t *limit_handshakes(struct rpcdp *rpcdp, bool on)
+{
+	atomic_store(&rpcdp->limits_handshakes, on);
+	return json_pack("{sb}", "limit_handshakes", on);
+}
+
+static json_t *limit_on(struct rpcdp *rpcdp)
+{
+	return limit_handshakes(rpcdp, true);
+}
+
+static json_t *limit_off(struct rpcdp *rpcdp)
+{
+	return limit_handshakes(rpcdp, false);
+}
+
+static const char *const names[] = {"/",
+				    "/rpcdp/stats",
+				    "/rpcdp/connections",
+				    "/rpcdp/workers",
+				    "/rpcdp/config",
+				    "/rpcdp/rds",
+				    "/rpcdp/smc",
+				    "/rpcdp/smc/limit_handshakes,on",
+				    "/rpcdp/smc/limit_handshakes,off",
+				    NULL};
 
 static json_t *commands(struct rpcdp *rpcdp __rte_unused)
 {
@@ -159,8 +185,9 @@ static json_t *commands(struct rpcdp *rpcdp __rte_unused)
 
 char *telemetry_answer(struct rpcdp *rpcdp, const char *command)
 {
-	static json_t *(*const reports[])(struct rpcdp *) = {commands, stats,  connections,
-							     workers,  config, telemetry_rds};
+	static json_t *(*const reports[])(struct rpcdp *) = {commands,	    stats,    connections,
+							     workers,	    config,   telemetry_rds,
+							     telemetry_smc, limit_on, limit_off};
 	json_t *answer = NULL;
 	char *line;
 

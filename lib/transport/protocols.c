@@ -4,6 +4,7 @@
 
 #include "transport/rds/node.h"
 #include "transport/rpc/rpc_conn.h"
+#include "transport/smc/place.h"
 
 int rpcdp_address_check(const char *url, struct rpcdp_error *error)
 {
@@ -17,5 +18,8 @@ int rpcdp_address_check(const char *url, struct rpcdp_error *error)
 		return endpoint_parse(&endpoint, &rpc_transport, url, error);
 	if (strcmp(protocol, "rds") == 0)
 		return naming_parse(&endpoint, url, error);
-	return address_refuse(url, "the protocol must be rpc or rds, as in rpc+shm://demo", error);
+	if (strcmp(protocol, "smc") == 0)
+		return place_parse(&(struct smc_place){.endpoint = endpoint}, url, error);
+	return address_refuse(url, "the protocol must be rpc, rds or smc, as in rpc+shm://demo",
+			      error);
 }

@@ -10,6 +10,7 @@
 #define INVENTIONS_MAX 8
 
 struct binding {
+	struct errand errand;
 	struct rpcdp_worker *worker;
 	const char *url;
 	struct endpoint parsed;
@@ -93,9 +94,9 @@ static uint16_t free_port(const struct rds_node *node)
 	return 0;
 }
 
-static int bind_on_worker(struct rpcdp_rds *none __rte_unused, void *arguments)
+static int bind_on_worker(struct errand *errand)
 {
-	struct binding *binding = arguments;
+	struct binding *binding = OWNER_OF(errand, struct binding, errand);
 	const struct address *address = &binding->parsed.address;
 	struct rds_node *node = binding->connects && address->local[0] == '\0'
 					? node_that_reaches(binding)
@@ -168,16 +169,17 @@ static int make_socket(struct binding *binding, const struct rpcdp_rds_events *e
 	if (events != NULL)
 		binding->socket->events = *events;
 	binding->socket->receive_buffer = binding->parsed.settings.receive_buffer;
-	if (loop_is_mine(&binding->worker->loop))
-		return bind_on_worker(NULL, binding);
-	return errand_finish(binding->worker, NULL, bind_on_worker, binding, 0);
+	binding->errand = (struct errand){&binding->worker->loop, .attempt = bind_on_worker};
+	return errand_run_once(&binding->errand);
 }
 
 static struct rpcdp_rds *open_socket(struct rpcdp_worker *worker, const char *url, bool connects,
 				     const struct rpcdp_rds_events *events,
 				     struct rpcdp_error *error)
 {
-	struct binding binding = {worker, url, .parsed.settings = worker->rpcdp->settings,
+	struct binding binding = {.worker = worker,
+				  url,
+				  .parsed.settings = worker->rpcdp->settings,
 				  .connects = connects,
 				  .socket = calloc(1, sizeof(*binding.socket))};
 

@@ -76,5 +76,5 @@ static int cancel(struct rpcdp_rds *socket, void *arguments)
 
 int rpcdp_rds_cancel(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to)
 {
-	return errand_run(socket, cancel, (void *)to, 0);
+	return rds_run(socket, cancel, (void *)to, 0);
 }

@@ -206,7 +206,7 @@ static int resume(struct rpcdp_rds *socket, void *arguments __rte_unused)
 
 void rpcdp_rds_resume(struct rpcdp_rds *socket)
 {
-	errand_run(socket, resume, NULL, 0);
+	rds_run(socket, resume, NULL, 0);
 }
 
 static int check_readable(struct rpcdp_rds *socket)
@@ -227,7 +227,7 @@ static int take(struct rpcdp_rds *socket, rds_attempt_fn *attempt, void *argumen
 {
 	const struct loop *loop = &socket->worker->loop;
 	bool one_turn = timeout_ns == 0 && loop_is_mine(loop) && !loop->in_turn;
-	int result = errand_run(socket, attempt, arguments, timeout_ns + one_turn);
+	int result = rds_run(socket, attempt, arguments, timeout_ns + one_turn);
 
 	return one_turn && result == -ETIMEDOUT ? -EAGAIN : result;
 }

@@ -3,7 +3,6 @@ sources += files(
     'acks.c',
     'bind.c',
     'cancel.c',
-    'errand.c',
     'inbox.c',
     'link.c',
     'naming.c',

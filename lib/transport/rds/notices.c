@@ -63,5 +63,5 @@ static int take_some(struct rpcdp_rds *socket, void *arguments)
 int rpcdp_rds_notifications(struct rpcdp_rds *socket, struct rpcdp_rds_notification *notifications,
 			    unsigned int room, unsigned int *left)
 {
-	return errand_run(socket, take_some, &(struct taking){notifications, room, left}, 0);
+	return rds_run(socket, take_some, &(struct taking){notifications, room, left}, 0);
 }

@@ -166,8 +166,8 @@ int rpcdp_rds_region_create(struct rpcdp_rds *socket, const struct rpcdp_rds_add
 			    void *start, size_t length, unsigned int access, uint64_t *cookie,
 			    uint64_t timeout_ns)
 {
-	return errand_run(socket, create, &(struct offering){to, start, length, access, cookie},
-			  timeout_ns);
+	return rds_run(socket, create, &(struct offering){to, start, length, access, cookie},
+		       timeout_ns);
 }
 
 static int destroy(struct rpcdp_rds *socket, void *cookie)
@@ -182,5 +182,5 @@ static int destroy(struct rpcdp_rds *socket, void *cookie)
 
 int rpcdp_rds_region_free(struct rpcdp_rds *socket, uint64_t cookie)
 {
-	return errand_run(socket, destroy, &cookie, 0);
+	return rds_run(socket, destroy, &cookie, 0);
 }

@@ -161,7 +161,7 @@ static int send_message(struct rpcdp_rds *socket, void *arguments)
 int rpcdp_rds_send_message(struct rpcdp_rds *socket, const struct rpcdp_rds_outgoing *message,
 			   uint64_t timeout_ns)
 {
-	return errand_run(socket, send_message, (void *)message, timeout_ns);
+	return rds_run(socket, send_message, (void *)message, timeout_ns);
 }
 
 static __rte_noinline int send_long_way(struct rpcdp_rds *socket,
@@ -207,10 +207,9 @@ static __rte_always_inline int send_one(struct rpcdp_rds *socket, void *argument
 int rpcdp_rds_send(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to, const void *data,
 		   size_t length, uint64_t timeout_ns)
 {
-	return errand_run(
-		socket, send_one,
-		&(struct sending){to != NULL ? to : rpcdp_rds_remote(socket), data, length},
-		timeout_ns);
+	return rds_run(socket, send_one,
+		       &(struct sending){to != NULL ? to : rpcdp_rds_remote(socket), data, length},
+		       timeout_ns);
 }
 
 static int send_burst(struct rpcdp_rds *socket, void *arguments)
@@ -229,7 +228,7 @@ static int send_burst(struct rpcdp_rds *socket, void *arguments)
 int rpcdp_rds_send_burst(struct rpcdp_rds *socket, const struct rpcdp_rds_message *messages,
 			 unsigned int count, uint64_t timeout_ns)
 {
-	return errand_run(socket, send_burst, &(struct sending_burst){messages, count}, timeout_ns);
+	return rds_run(socket, send_burst, &(struct sending_burst){messages, count}, timeout_ns);
 }
 
 static int reach(struct rpcdp_rds *socket, void *arguments)
@@ -244,7 +243,7 @@ static int reach(struct rpcdp_rds *socket, void *arguments)
 int rpcdp_rds_reach(struct rpcdp_rds *socket, const struct rpcdp_rds_address *to,
 		    uint64_t timeout_ns)
 {
-	return errand_run(socket, reach, (void *)to, timeout_ns);
+	return rds_run(socket, reach, (void *)to, timeout_ns);
 }
 
 /* Unless @patient is NULL, it also waits for peers that are unreachable. */
@@ -268,7 +267,7 @@ static int flush(struct rpcdp_rds *socket, void *patient)
 
 int rpcdp_rds_flush(struct rpcdp_rds *socket, uint64_t timeout_ns)
 {
-	return errand_run(socket, flush, socket, timeout_ns);
+	return rds_run(socket, flush, socket, timeout_ns);
 }
 
 static int flush_if_last(struct rpcdp_rds *socket, void *arguments __rte_unused)
@@ -283,5 +282,5 @@ static int flush_if_last(struct rpcdp_rds *socket, void *arguments __rte_unused)
 
 void send_linger(struct rpcdp_rds *socket)
 {
-	errand_run(socket, flush_if_last, NULL, node_settings(socket->node)->drain_timeout);
+	rds_run(socket, flush_if_last, NULL, node_settings(socket->node)->drain_timeout);
 }

@@ -4,7 +4,6 @@
 
 #include "transport/rds/socket.h"
 
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "transport/rds/cancel.h"
@@ -25,17 +24,8 @@ void socket_stir(struct rpcdp_rds *socket)
 
 void socket_update_fd(struct rpcdp_rds *socket)
 {
-	bool ready = socket->queued_count > 0 || socket_has_notifications(socket) ||
-		     socket->fd_owes_writable;
-	eventfd_t count;
-
-	if (socket->fd < 0 || ready == socket->fd_is_set)
-		return;
-	socket->fd_is_set = ready;
-	if (ready)
-		eventfd_write(socket->fd, 1);
-	else
-		eventfd_read(socket->fd, &count);
+	beacon_set(&socket->beacon, socket->queued_count > 0 || socket_has_notifications(socket) ||
+					    socket->fd_owes_writable);
 }
 
 static void stop_being_blocked(struct rpcdp_rds *socket)
@@ -57,12 +47,11 @@ static void destroy(struct rpcdp_rds *socket)
 		socket->events.closed(socket->events.context);
 	stop_being_blocked(socket);
 	node_stop_timer(node, &socket->stir);
-	if (socket->fd >= 0)
-		close(socket->fd);
+	beacon_close(&socket->beacon);
 	TAILQ_REMOVE(&node->sockets, socket, in_node);
 	worker_trim_soon(socket->worker);
 	node_leave(node);
-	errands_abandon(socket);
+	errands_abandon(&socket->errands);
 	free(socket);
 }
 
@@ -73,7 +62,7 @@ static void run_stir(struct timer *timer)
 	socket->last_stir = socket->worker->loop.now;
 	notices_offer(socket);
 	inbox_offer(socket);
-	errands_retry(socket);
+	errands_retry(&socket->errands, &socket->closed);
 	socket_update_fd(socket);
 	if (socket->closed && socket->op_count == 0)
 		destroy(socket);
@@ -86,7 +75,6 @@ void socket_init(struct rpcdp_rds *socket, struct rds_node *node, uint16_t port)
 	memcpy(socket->local.node, &node->id, sizeof(socket->local.node));
 	socket->local.port = port;
 	socket->stir.fire = run_stir;
-	socket->fd = -1;
 	STAILQ_INIT(&socket->inbox);
 	STAILQ_INIT(&socket->notices);
 	TAILQ_INIT(&socket->errands);
@@ -123,8 +111,8 @@ void sockets_unblock(struct timer *timer)
 	for (unsigned int left = node->blocked_count;
 	     left > 0 && (socket = TAILQ_FIRST(&node->blocked)) != NULL; left--) {
 		stop_being_blocked(socket);
-		errands_retry(socket);
-		socket->fd_owes_writable = socket->fd >= 0;
+		errands_retry(&socket->errands, &socket->closed);
+		socket->fd_owes_writable = socket->beacon.is_open;
 		socket_update_fd(socket);
 		if (!socket->closed && socket->events.writable != NULL)
 			socket->events.writable(socket, socket->events.context);
@@ -154,7 +142,7 @@ void rpcdp_rds_close(struct rpcdp_rds *socket)
 	if (socket == NULL)
 		return;
 	send_linger(socket);
-	errand_run(socket, close_and_wait, NULL, RPCDP_FOREVER);
+	rds_run(socket, close_and_wait, NULL, RPCDP_FOREVER);
 }
 
 const struct rpcdp_rds_address *rpcdp_rds_local(const struct rpcdp_rds *socket)
@@ -185,20 +173,18 @@ static int set_option(struct rpcdp_rds *socket, void *arguments)
 
 int rpcdp_rds_set(struct rpcdp_rds *socket, enum rpcdp_rds_option option, uint64_t value)
 {
-	return errand_run(socket, set_option, &(struct option){option, value}, 0);
+	return rds_run(socket, set_option, &(struct option){option, value}, 0);
 }
 
 static int open_fd(struct rpcdp_rds *socket, void *arguments __rte_unused)
 {
-	if (socket->fd < 0)
-		socket->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (socket->fd < 0)
-		return -errno;
+	int fd = beacon_open(&socket->beacon);
+
 	socket_update_fd(socket);
-	return socket->fd;
+	return fd;
 }
 
 int rpcdp_rds_fd(struct rpcdp_rds *socket)
 {
-	return errand_run(socket, open_fd, NULL, 0);
+	return rds_run(socket, open_fd, NULL, 0);
 }

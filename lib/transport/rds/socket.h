@@ -4,6 +4,8 @@
 
 /* The insides of a socket. All of it is its worker's. */
 
+#include "core/beacon.h"
+#include "core/errand.h"
 #include "transport/rds/peer.h"
 
 /* It begins a block of the pool, which is freed when the notification has been taken. */
@@ -53,11 +55,11 @@ struct rpcdp_rds {
 	/* Runs what a change to the socket calls for, outside the function that made the change. */
 	struct timer stir;
 	uint64_t last_stir;
-	TAILQ_HEAD(, rds_errand) errands;
+	struct errands errands;
 	bool is_blocked;
 	/* -1 until it is asked for. */
-	int fd;
-	bool fd_is_set, fd_owes_writable;
+	struct beacon beacon;
+	bool fd_owes_writable;
 	TAILQ_ENTRY(rpcdp_rds) in_node, in_blocked;
 };
 
@@ -100,33 +102,6 @@ void inbox_offer(struct rpcdp_rds *socket);
 void inbox_update_congestion(struct rpcdp_rds *socket);
 void inbox_clear(struct rpcdp_rds *socket);
 
-/* errand.c: running a function of the API on the worker, and again until it need not wait. */
-
-typedef int rds_attempt_fn(struct rpcdp_rds *socket, void *arguments);
-
-static inline bool errand_would_wait(int result)
-{
-	return result == -EAGAIN || result == -ENOBUFS;
-}
-
-/* @socket may be NULL if @timeout_ns is 0. On the worker, the first attempt is the caller's. */
-int errand_finish(struct rpcdp_worker *worker, struct rpcdp_rds *socket, rds_attempt_fn *attempt,
-		  void *arguments, uint64_t timeout_ns);
-
-static __rte_always_inline int errand_run(struct rpcdp_rds *socket, rds_attempt_fn *attempt,
-					  void *arguments, uint64_t timeout_ns)
-{
-	if (likely(loop_is_mine(&socket->worker->loop))) {
-		int result = attempt(socket, arguments);
-
-		if (likely(!errand_would_wait(result) || timeout_ns == 0))
-			return result;
-	}
-	return errand_finish(socket->worker, socket, attempt, arguments, timeout_ns);
-}
-
-void errands_retry(struct rpcdp_rds *socket);
-/* The socket is about to be freed. */
-void errands_abandon(struct rpcdp_rds *socket);
+ERRANDS_FOR(rds, rpcdp_rds)
 
 #endif
