@@ -39,7 +39,8 @@ class Machine:
 
     @contextmanager
     def server(self, driver: str, *options: object, protocol: str = "rpc") -> Iterator[Server]:
-        place = f"bench-{os.getpid()}" if driver == "shm" else "127.0.0.1:0"
+        is_named = driver == "shm" and protocol != "smc"
+        place = f"bench-{os.getpid()}" if is_named else "127.0.0.1:0"
         command = self._command(["app/rpcdp-app", "--listen", f"{protocol}+{driver}://{place}",
                                  "--cpus", self.server_cpu, *options])
         started = time.monotonic()
@@ -70,6 +71,11 @@ class Machine:
             float(json.loads(self._output(
                 command, **settings, LD_LIBRARY_PATH=prefix and f"{prefix}/lib"))["ops_per_s"])
             for prefix in self.ucx_prefixes)
+
+    def tcp(self, op: str, size: int) -> float:
+        """Operations a second on loopback TCP, busy-polled."""
+        return float(self._output(["devtools/tcp-peer", op, size, int(WARMUP_S * 1e9),
+                                   int(DURATION_S * 1e9), self.server_cpu, self.client_cpu]))
 
     def rpcgen_echo(self, url: str, calls: int) -> float:
         """Calls a second of the example in examples/rpcgen."""

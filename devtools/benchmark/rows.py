@@ -37,6 +37,15 @@ def against_ucx(driver: str, op: str, size: int, window: int,
     return measure
 
 
+def against_tcp(op: str, size: int, window: int) -> Callable[[Machine], Pair]:
+    def measure(machine: Machine) -> Pair:
+        with machine.server("shm", protocol="smc") as server:
+            ours = machine.gen(server, "--op", op, "--size", size, "--window", window)
+        assert ours["modes"] == {"shm": 1}
+        return ours["ops_per_s"], machine.tcp(op, size)
+    return measure
+
+
 def against_plain_echo(*options: object, service_lcore: bool = False) -> Callable[[Machine], Pair]:
     def measure(machine: Machine) -> Pair:
         with machine.server("shm") as server:
@@ -95,6 +104,10 @@ ROWS = [
         against_haproxy("nfs-read", MIB, 4), (0.6, 0.6), "GB/s", MIB * 1e-9),
     Row("rds-echo", "RDS on shm, 32 B echo, 64 in flight", "UCX",
         against_ucx("shm", "echo", 32, 64, "rds"), (1, 1)),
+    Row("smc-echo", "SMC on shm, 64 B echo, 1 in flight", "TCP", against_tcp("echo", 64, 1),
+        (10, 10)),
+    Row("smc-write", "SMC on shm, 64 KiB writes", "TCP", against_tcp("write", 65536, 64), (2, 2),
+        "GB/s", 65536e-9),
     Row("idle", "one busy connection beside 5,000 idle", ECHO,
         against_plain_echo("--idle-connections", 5000), (0.8, 0.8)),
     Row("many", "1,000 busy connections, 1 in flight each", ECHO,
