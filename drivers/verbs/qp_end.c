@@ -83,9 +83,9 @@ static int describe_fault(enum ibv_wc_status status, struct rpcdp_error *error)
 	case IBV_WC_LOC_LEN_ERR:
 		return error_set(error, -EPROTO, "the peer sent a message above the agreed size");
 	case IBV_WC_REM_ACCESS_ERR:
-		return error_set(
-			error, -EPROTO,
-			"the peer refused access to its memory: its call may have timed out");
+		return error_set(error, -EPROTO,
+				 "the peer refused access to its memory: it has withdrawn the key, "
+				 "as after a time-out");
 	case IBV_WC_REM_INV_REQ_ERR:
 	case IBV_WC_REM_OP_ERR:
 	case IBV_WC_BAD_RESP_ERR:
