@@ -18,9 +18,9 @@ def test_verbs_on_rxe_and_siw(guest_image, build, processes, sanitized):
                                       *chosen, env={"LINUX_GUEST_MEMORY": "2G"})
               for device in ("rxe", "siw")}
     rxe, siw = (guest.wait(timeout=920).stdout for guest in guests.values())
-    # RDS's tests skip where the card has only one address, and some more on siw.
+    # RDS's and SMC's tests skip where the card has only one address, and some more on siw.
     rxe = re.sub(r"^skipped .*RPCDP_TEST_CARD_ADDRESSES.*", "", rxe, flags=re.MULTILINE)
-    siw = re.sub(r"^skipped rds_.*", "", siw, flags=re.MULTILINE)
+    siw = re.sub(r"^skipped (rds|smc)_.*", "", siw, flags=re.MULTILINE)
     # Each other skip names a feature that siw lacks: windows, retries, joining.
     assert "skipped" not in rxe and len(re.findall("^skipped ", siw, re.MULTILINE)) == 6
     assert re.search(r"^\d+ passed", rxe, re.MULTILINE)

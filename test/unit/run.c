@@ -30,7 +30,7 @@ static unsigned int test_count;
 static uint64_t seed = 1, random_state;
 static struct allocation *allocations;
 
-static void add(const char *file, const char *name, test_fn *run, const char *driver)
+void test_add(const char *file, const char *name, test_fn *run, const char *driver)
 {
 	const char *stem = strrchr(file, '/') + 1;
 	struct test *test = &tests[test_count];
@@ -50,14 +50,14 @@ void test_register(const char *file, const char *name, test_fn *run, enum test_d
 	if (test_card_url() != NULL) {
 		if (on != ON_NO_DRIVER && on != ON_SOFT_DRIVERS &&
 		    address_parse(test_card_url(), &card, NULL) == 0)
-			add(file, name, run, card.driver);
+			test_add(file, name, run, card.driver);
 		return;
 	}
 	for (unsigned int i = 0; on >= ON_SOFT_DRIVERS && drivers[i] != NULL; i++)
 		if (drivers[i]->capabilities & QP_PUSHES_BACK)
-			add(file, name, run, drivers[i]->name);
+			test_add(file, name, run, drivers[i]->name);
 	if (on == ON_NO_DRIVER || on == ON_ALL_DRIVERS)
-		add(file, name, run, on == ON_ALL_DRIVERS ? "tcp" : NULL);
+		test_add(file, name, run, on == ON_ALL_DRIVERS ? "tcp" : NULL);
 }
 
 void test_skip(const char *why)

@@ -17,6 +17,8 @@ typedef void test_fn(const char *driver);
 enum test_drivers { ON_NO_DRIVER, ON_CARDS, ON_SOFT_DRIVERS, ON_RDMA_DRIVERS, ON_ALL_DRIVERS };
 
 void test_register(const char *file, const char *name, test_fn *run, enum test_drivers on);
+/* For one @driver, which may be NULL. */
+void test_add(const char *file, const char *name, test_fn *run, const char *driver);
 
 #define DEFINE_TEST(name, drivers)                                                                 \
 	static test_fn name;                                                                       \
