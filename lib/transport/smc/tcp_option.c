@@ -34,21 +34,16 @@ static struct {
 
 #ifdef RPCDP_BPF_OBJECT
 
-__asm__(".pushsection .rodata\n"
-	".balign 8\n"
-	"rpcdp_bpf_start: .incbin \"" RPCDP_BPF_OBJECT "\"\n"
-	"rpcdp_bpf_end:\n"
-	".popsection");
-extern const char rpcdp_bpf_start[] __attribute__((visibility("hidden")));
-extern const char rpcdp_bpf_end[] __attribute__((visibility("hidden")));
+static const _Alignas(uint64_t) uint8_t image[] = {
+#include RPCDP_BPF_OBJECT
+};
 
 static int load_into(int cgroup)
 {
 	static struct bpf_object *object;
 	static struct bpf_link *link;
 
-	object = bpf_object__open_mem(rpcdp_bpf_start,
-				      (uintptr_t)rpcdp_bpf_end - (uintptr_t)rpcdp_bpf_start, NULL);
+	object = bpf_object__open_mem(image, sizeof(image), NULL);
 	if (object != NULL && bpf_object__load(object) == 0)
 		link = bpf_program__attach_cgroup(bpf_object__next_program(object, NULL), cgroup);
 	if (link == NULL) {
@@ -70,7 +65,8 @@ static void load(void)
 	libbpf_set_print(printer);
 	if (cgroup >= 0)
 		close(cgroup);
-	if (result == -EPERM || result == -EACCES)
+	/* From the verifier, EACCES is a fault of the program's. */
+	if (result == -EPERM || cgroup == -EACCES)
 		error_set(&program.error, result,
 			  "its eBPF program needs root, or CAP_BPF and CAP_NET_ADMIN");
 	else if (result < 0)

@@ -14,7 +14,14 @@ if libbpf.found() and clang.found()
             '-c', '@INPUT@', '-o', '@OUTPUT@',
         ],
     )
-    sources += bpf_object
+    # A header rather than .incbin, which the compiler would not list as a dependency.
+    bpf_bytes = custom_target(
+        input: bpf_object,
+        output: 'tcp_option_bytes.h',
+        command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+        capture: true,
+    )
+    sources += bpf_bytes
     card_libraries += libbpf
-    driver_flags += '-DRPCDP_BPF_OBJECT="@0@"'.format(bpf_object.full_path())
+    driver_flags += '-DRPCDP_BPF_OBJECT="@0@"'.format(bpf_bytes.full_path())
 endif

@@ -41,8 +41,10 @@ static __always_inline int is_at_a_listener(struct bpf_sock_ops *socket)
 				   {socket->local_ip4},
 				   socket->local_port,
 				   socket->family};
-	const __u32 v6[] = {socket->local_ip6[0], socket->local_ip6[1], socket->local_ip6[2],
-			    socket->local_ip6[3]};
+	/* The verifier only lets the context be read a word at a time, at constant offsets. */
+	const volatile struct bpf_sock_ops *words = socket;
+	const __u32 v6[] = {words->local_ip6[0], words->local_ip6[1], words->local_ip6[2],
+			    words->local_ip6[3]};
 
 	if (key.family != FAMILY_IPV4)
 		__builtin_memcpy(key.address, v6, sizeof(v6));
