@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
     'connect.c',
-    'crossing.c',
     'doorbell.c',
     'peer_heap.c',
     'receive.c',

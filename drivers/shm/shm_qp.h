@@ -2,9 +2,9 @@
 #ifndef RPCDP_SHM_SHM_QP_H
 #define RPCDP_SHM_SHM_QP_H
 
+#include "core/crossing.h"
 #include "core/soft_qp.h"
 #include "core/unix.h"
-#include "shm/crossing.h"
 #include "shm/ring.h"
 
 /* The shared memory: a control area, then the client's ring, then the server's. */

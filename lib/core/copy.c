@@ -41,7 +41,7 @@ void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length)
 		for (size_t part = at; part < at + LINE; part += sizeof(__m128i))
 			_mm_stream_si128(
 				(__m128i *)(void *)(to + part),
-				_mm_load_si128((const __m128i *)(const void *)(from + part)));
+				_mm_loadu_si128((const __m128i *)(const void *)(from + part)));
 	}
 	_mm_sfence();
 #else

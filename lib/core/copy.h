@@ -15,8 +15,8 @@
 void copy_long(uint8_t *to, const uint8_t *from, size_t length);
 
 /*
- * Whole, aligned lines that another core will read. They go around the caches, which then have no
- * lines to trade: between far cores that is several times faster. They are visible on return.
+ * Into whole, aligned lines that another core will read. They go around the caches, which then have
+ * no lines to trade: between far cores that is several times faster. They are visible on return.
  */
 void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length);
 

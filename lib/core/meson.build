@@ -12,6 +12,7 @@ sources += files(
     'conn_slot.c',
     'context.c',
     'copy.c',
+    'crossing.c',
     'diagnosis.c',
     'driver.c',
     'endpoint.c',

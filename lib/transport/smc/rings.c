@@ -73,9 +73,20 @@ bool rings_take_report(struct rpcdp_smc *socket, const struct flow_report *repor
 	return true;
 }
 
-/* Between @ring, from @position on, and the next @length bytes of @transfer. */
+static __rte_always_inline void fill(struct rpcdp_smc *socket, uint8_t *to, const uint8_t *from,
+				     size_t length)
+{
+	if (length >= CROSSING_WRITE_MIN && socket->mode == RPCDP_SMC_SHM)
+		crossing_write(&socket->crossing, to, from, length);
+	else
+		copy_bytes(to, from, length);
+}
+
+/* Between @ring, from @position on, and the next @length bytes of @transfer. Inwards with a
+ * @writer. */
 static __rte_always_inline void move(uint8_t *ring, uint32_t size, uint64_t position,
-				     struct transfer *transfer, size_t length, bool into_ring)
+				     struct transfer *transfer, size_t length,
+				     struct rpcdp_smc *writer)
 {
 	const struct iovec *piece = transfer->pieces;
 	size_t skipped = transfer->done;
@@ -89,7 +100,10 @@ static __rte_always_inline void move(uint8_t *ring, uint32_t size, uint64_t posi
 			skipped -= piece++->iov_len;
 		step = RTE_MIN(RTE_MIN(length, piece->iov_len - skipped), size - offset);
 		own = (uint8_t *)piece->iov_base + skipped;
-		copy_bytes(into_ring ? ring + offset : own, into_ring ? own : ring + offset, step);
+		if (writer != NULL)
+			fill(writer, ring + offset, own, step);
+		else
+			copy_bytes(own, ring + offset, step);
 		skipped += step;
 		position += step;
 		length -= step;
@@ -140,7 +154,7 @@ int rings_send(struct rpcdp_smc *socket, struct transfer *transfer)
 	if (unlikely(length == 0 || flow->state != 0 || (flow->peer_state & FLOW_ENDED) ||
 		     ((transfer->flags & MSG_OOB) && flow->urgent_out > flow->peer_consumed)))
 		return refuse_send(socket, transfer);
-	move(socket->out, flow_out_size(flow), flow->written, transfer, length, true);
+	move(socket->out, flow_out_size(flow), flow->written, transfer, length, socket);
 	flow->written += length;
 	gauge_add(&socket->worker->counters.smc_bytes_sent, length);
 	if (unlikely(socket->corked || (transfer->flags & (MSG_MORE | MSG_OOB)))) {
@@ -196,7 +210,7 @@ int rings_receive(struct rpcdp_smc *socket, struct transfer *transfer)
 		return 0;
 	if (length == 0)
 		return explain_empty(socket);
-	move(socket->in, flow_in_size(flow), flow->read, transfer, length, false);
+	move(socket->in, flow_in_size(flow), flow->read, transfer, length, NULL);
 	if (likely(!(transfer->flags & MSG_PEEK))) {
 		flow->read += length;
 		consume(socket, length);
@@ -216,7 +230,7 @@ int rings_receive_urgent(struct rpcdp_smc *socket, struct transfer *transfer)
 		return -EAGAIN;
 	if (flow->urgent_inline || !flow_has_urgent_byte(flow))
 		return -EINVAL;
-	move(&socket->urgent_byte, 1, 0, transfer, RTE_MIN(transfer->length, (size_t)1), false);
+	move(&socket->urgent_byte, 1, 0, transfer, RTE_MIN(transfer->length, (size_t)1), NULL);
 	if (!(transfer->flags & MSG_PEEK))
 		flow->urgency = URGENT_READ;
 	return (int)transfer->done;

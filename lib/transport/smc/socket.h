@@ -8,6 +8,7 @@
 
 #include "cong/flow.h"
 #include "core/beacon.h"
+#include "core/crossing.h"
 #include "core/errand.h"
 #include "transport/smc/home.h"
 #include "transport/smc/place.h"
@@ -59,6 +60,7 @@ struct rpcdp_smc {
 	/* The program has let go of it; has been told so; and nothing more is waited for. */
 	bool closed, farewell_said, abandoned;
 	uint8_t urgent_byte;
+	struct crossing crossing;
 	struct rpcdp_smc_events events;
 	struct errands errands;
 	struct beacon beacon;

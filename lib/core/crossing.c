@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "shm/crossing.h"
+#include "core/crossing.h"
 
 #include <rte_cycles.h>
 
-#include "shm/ring.h"
+#include "core/copy.h"
 
+#define LINE ((size_t)64)
 #define SCORE_MAX 3
 
 void crossing_copy(struct crossing *crossing, uint8_t *to, const uint8_t *from, size_t length)
 {
-	size_t half = RTE_ALIGN_FLOOR(length / 2, RING_LINE);
+	size_t half = RTE_ALIGN_FLOOR(length / 2, LINE);
 	uint64_t start, middle;
 
 	if (!crossing_is_trial(crossing)) {
@@ -25,4 +26,17 @@ void crossing_copy(struct crossing *crossing, uint8_t *to, const uint8_t *from, 
 		crossing->score = (int8_t)RTE_MIN(crossing->score + 1, SCORE_MAX);
 	else
 		crossing->score = (int8_t)RTE_MAX(crossing->score - 1, -SCORE_MAX);
+}
+
+void crossing_write(struct crossing *crossing, uint8_t *to, const uint8_t *from, size_t length)
+{
+	size_t head = -(uintptr_t)to % LINE, end = head + RTE_ALIGN_FLOOR(length - head, LINE);
+
+	if (!crossing_wants_draft(crossing)) {
+		copy_long(to, from, length);
+		return;
+	}
+	copy_short(to, from, head);
+	crossing_copy(crossing, to + head, from + head, end - head);
+	copy_short(to + end, from + end, length - end);
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#ifndef RPCDP_SHM_CROSSING_H
-#define RPCDP_SHM_CROSSING_H
+#ifndef RPCDP_CORE_CROSSING_H
+#define RPCDP_CORE_CROSSING_H
 
 /*
- * How large frames cross to the peer. Between cores that share a cache, ordinary stores are the
- * faster; between far ones, stores that go past the caches. Threads move, so both are timed now
- * and then, on the two halves of a frame.
+ * How large frames cross to a peer on this host. Between cores that share a cache, ordinary stores
+ * are the faster; between far ones, stores that go past the caches. Threads move, so both are timed
+ * now and then, on the two halves of a frame.
  */
 
 #include "core/util.h"
@@ -31,7 +31,12 @@ static inline bool crossing_wants_draft(struct crossing *crossing)
 	return crossing->score > 0 || crossing_is_trial(crossing);
 }
 
-/* Whole, aligned lines. */
+/* Into whole, aligned lines. */
 void crossing_copy(struct crossing *crossing, uint8_t *to, const uint8_t *from, size_t length);
+
+#define CROSSING_WRITE_MIN (4 * KIB)
+
+/* Both of those, for bytes that are ready, and at any alignment. */
+void crossing_write(struct crossing *crossing, uint8_t *to, const uint8_t *from, size_t length);
 
 #endif
