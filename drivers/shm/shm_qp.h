@@ -60,7 +60,7 @@ struct shm_qp {
 	 */
 	uint8_t *frame, *draft;
 	uint32_t large_draft_size;
-	struct crossing crossing;
+	struct crossing crossing, burst_crossing;
 	struct ring_reader reader;
 	struct shm_end *own, *peer;
 	uint32_t receive_size;

@@ -66,9 +66,9 @@ static inline void publish(struct shm_qp *shm)
 	if (likely(shm->frame == shm->draft)) {
 		size_t rest = RTE_ALIGN_CEIL(length, RING_LINE) - RING_LINE;
 
-		/* For a whole burst, far cores gain much by this, and close ones lose little. */
-		if (length > DRAFT_SIZE / 2)
-			copy_past_caches(frame + RING_LINE, shm->draft + RING_LINE, rest);
+		if (length > DRAFT_SIZE / 2 && crossing_wants_draft(&shm->burst_crossing))
+			crossing_copy(&shm->burst_crossing, frame + RING_LINE,
+				      shm->draft + RING_LINE, rest);
 		else if (rest > 0)
 			copy_long(frame + RING_LINE, shm->draft + RING_LINE, rest);
 		copy_first_line(frame, shm->draft);

@@ -7,11 +7,12 @@
 
 #define LINE ((size_t)64)
 #define SCORE_MAX 3
+#define SHORT_CROSSING (2 * KIB)
 
 void crossing_copy(struct crossing *crossing, uint8_t *to, const uint8_t *from, size_t length)
 {
 	size_t half = RTE_ALIGN_FLOOR(length / 2, LINE);
-	uint64_t start, middle;
+	uint64_t start, middle, past;
 
 	if (!crossing_is_trial(crossing)) {
 		copy_past_caches(to, from, length);
@@ -21,8 +22,14 @@ void crossing_copy(struct crossing *crossing, uint8_t *to, const uint8_t *from, 
 	copy_long(to, from, half);
 	middle = rte_rdtsc_precise();
 	copy_past_caches(to + half, from + half, length - half);
-	/* It must win clearly, since the reader then has to go to memory. */
-	if (3 * (rte_rdtsc_precise() - middle) < 2 * (middle - start))
+	past = rte_rdtsc_precise() - middle;
+	/*
+	 * Going past must win clearly, since the reader then has to go to memory. But short trials
+	 * are noisy, and far cores lose more by a wrong choice than close ones do.
+	 */
+	if (length < SHORT_CROSSING && past < middle - start)
+		crossing->score = SCORE_MAX;
+	else if (3 * past < 2 * (middle - start))
 		crossing->score = (int8_t)RTE_MIN(crossing->score + 1, SCORE_MAX);
 	else
 		crossing->score = (int8_t)RTE_MAX(crossing->score - 1, -SCORE_MAX);
