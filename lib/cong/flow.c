@@ -18,7 +18,7 @@ static inline bool advance(uint64_t *position, struct cursor cursor, uint8_t shi
 bool flow_take(struct flow *flow, const struct flow_report *report)
 {
 	uint64_t arrived = flow->arrived, room = flow->peer_consumed;
-	uint64_t limit = flow->peer_state != 0 ? arrived : flow->reported + flow_in_size(flow);
+	uint64_t limit = flow->reported + flow_in_size(flow);
 
 	if (!advance(&flow->arrived, report->produced, flow->in_shift, limit) ||
 	    !advance(&flow->peer_consumed, report->consumed, flow->out_shift, flow->announced))

@@ -13,7 +13,7 @@ enum { FRONT, BACK };
 struct pair {
 	struct rpcdp_smc *sockets[2];
 	/* By the socket that the bytes come from. */
-	bool is_over[2];
+	bool is_over[2], is_drained[2];
 	unsigned int holders;
 };
 
@@ -36,13 +36,16 @@ static void move_both_ways(struct rpcdp_smc *socket __rte_unused, void *context)
 		struct rpcdp_smc *source = pair->sockets[from], *sink = pair->sockets[!from];
 		enum pump_result result = pair->is_over[from] ? PUMP_WAITS : pump(source, sink);
 
-		if (result == PUMP_SOURCE_FAILED) {
+		if (result == PUMP_SOURCE_FAILED ||
+		    (pair->is_drained[from] &&
+		     rpcdp_smc_poll(source, 0, 0) == (POLLERR | POLLHUP))) {
 			end_pair(pair, true);
 			return;
 		}
 		/* An end cannot be passed on to a back end that is still connecting. */
 		if (result == PUMP_DRAINED && sink->step == STEP_DONE)
 			rpcdp_smc_shutdown(sink, SHUT_WR);
+		pair->is_drained[from] |= result == PUMP_DRAINED;
 		pair->is_over[from] |= result != PUMP_WAITS && sink->step == STEP_DONE;
 	}
 	if (pair->is_over[FRONT] && pair->is_over[BACK])

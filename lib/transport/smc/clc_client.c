@@ -65,8 +65,14 @@ static enum smc_reason make_first_contact(struct rpcdp_smc *socket, const struct
 static enum smc_reason make_later_contact(struct rpcdp_smc *socket, const struct clc *accept)
 {
 	struct smc_link *link = link_named_by(socket, accept);
-	enum smc_reason reason =
-		link != NULL ? buffer_create(socket, link->group) : REASON_out_of_step;
+	enum smc_reason reason;
+
+	/* On hearing that we are out of step, the server ends the group with all its connections.
+	 */
+	if (link == NULL)
+		return groups_know_server(socket->home, accept) ? REASON_link_failed
+								: REASON_out_of_step;
+	reason = buffer_create(socket, link->group);
 
 	if (reason != REASON_NONE)
 		return reason;

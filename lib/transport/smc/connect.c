@@ -123,6 +123,9 @@ static void tcp_ready(struct watch *watch, uint32_t events)
 	}
 	if (socket->step == STEP_VERDICT)
 		await_verdict(socket, events & (EPOLLIN | EPOLLRDHUP));
+	/* The kernel reports it only once. */
+	if (code != 0 && socket->mode != RPCDP_SMC_SHM)
+		socket_fail(socket, -ECONNRESET, "the peer reset the connection");
 }
 
 static void announce(struct rpcdp_smc *socket, int fd, const struct addrinfo *server)

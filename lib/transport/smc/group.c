@@ -210,6 +210,17 @@ struct smc_link *link_named_by(const struct rpcdp_smc *socket, const struct clc 
 	return NULL;
 }
 
+bool groups_know_server(const struct smc_home *home, const struct clc *accept)
+{
+	const struct smc_group *group;
+
+	LIST_FOREACH(group, &home->groups, in_home)
+		if (group->state != GROUP_ENDED && !group->is_server &&
+		    memcmp(group->peer_id, accept->peer_id, sizeof(group->peer_id)) == 0)
+			break;
+	return group != NULL;
+}
+
 static bool is_link_local(const uint8_t gid[16])
 {
 	return get_be16(gid) == 0xfe80;

@@ -115,6 +115,9 @@ struct smc_group {
 	struct smc_buffer *asking;
 	struct timer key_deadline;
 	struct key_set peer_keys[CONNECTIONS_MAX];
+	/* Unless its type is 0, the answer to a DELETE RKEY, which waits for our Writes to land. */
+	struct llc owed_answer;
+	uint8_t owed_on;
 };
 
 #define FOR_EACH_BUFFER(buffer, group)                                                             \
@@ -149,6 +152,7 @@ enum smc_reason group_create(struct rpcdp_smc *socket, const struct clc *offer,
 struct smc_group *group_with_room(const struct rpcdp_smc *socket, const struct clc *proposal,
 				  const uint8_t peer_gid[16]);
 struct smc_link *link_named_by(const struct rpcdp_smc *socket, const struct clc *accept);
+bool groups_know_server(const struct smc_home *home, const struct clc *accept);
 unsigned int group_link_count(const struct smc_group *group);
 /* The one at @index, or else another; NULL if none is active. */
 struct smc_link *group_active_link(const struct smc_group *group, unsigned int index);

@@ -153,7 +153,9 @@ static bool may_be_proposal(struct rpcdp_smc *socket)
 	uint8_t head[CLC_HEAD_SIZE];
 	ssize_t got = recv(socket->tcp.fd, head, sizeof(head), MSG_PEEK);
 
-	if (got < 0 ? errno != EAGAIN : got == 0 || !clc_may_start(head, (size_t)got)) {
+	if (got < 0 && errno != EAGAIN) {
+		socket_fail(socket, -ECONNRESET, "the peer went away during the handshake");
+	} else if (got == 0 || (got > 0 && !clc_may_start(head, (size_t)got))) {
 		handshake_fall_back(socket, REASON_peer_not_smc);
 		return false;
 	}
@@ -279,7 +281,8 @@ void handshake_go_on(struct rpcdp_smc *socket)
 		 */
 		if (socket->step == STEP_CONFIRM)
 			socket_fail(socket, -ECONNRESET, "the link broke during the handshake");
-		else
+		/* While a link is confirmed it is the server's turn: two Declines would cross. */
+		else if (socket->step != STEP_LINK || !socket->dialled)
 			handshake_decline(socket, buffer->key_state == KEY_REFUSED
 							  ? REASON_key_refused
 							  : REASON_link_failed);

@@ -51,6 +51,9 @@ void backlog_leave(struct rpcdp_smc *socket)
 		TAILQ_REMOVE(&listener->pending, socket, in_backlog);
 		listener->pending_count--;
 	}
+	/* It may be waiting for its first data. */
+	if (socket->step == STEP_DONE)
+		socket_stop_timer(socket, &socket->deadline);
 	if (listener->count-- == listener->backlog)
 		socket_start_timer(listener->socket, &listener->resume, 0);
 	socket->parent = NULL;
@@ -140,8 +143,7 @@ static void begin_handshake(struct smc_listener *listener, struct rpcdp_smc *soc
 {
 	const struct settings *settings = socket_settings(socket);
 	struct meeting_note note;
-	int fd = meeting_point_find(&listener->meeting, (struct sockaddr *)&socket->remote_name,
-				    &note);
+	int fd = meeting_point_find(&listener->meeting, socket, &note);
 
 	socket->step = STEP_PROPOSAL;
 	if (atomic_load(&socket->worker->rpcdp->limits_handshakes) &&

@@ -81,9 +81,24 @@ static bool has_steady_links(const struct smc_group *group)
 	return group->state == GROUP_READY;
 }
 
+/* The answer could overtake a Write on the other link, which would then meet a dead key. */
+static void answer_deletion(struct smc_group *group)
+{
+	if (group->owed_answer.type == 0)
+		return;
+	FOR_EACH_BUFFER(buffer, group)
+	if (buffer->peer_has_withdrawn && buffer->flights > 0)
+		return;
+	if (link_is_active(group->links[group->owed_on]))
+		link_send(group->links[group->owed_on], &group->owed_answer);
+	group->owed_answer.type = 0;
+}
+
 void keys_go_on(struct smc_group *group)
 {
 	struct smc_buffer *buffer;
+
+	answer_deletion(group);
 
 	while (group->asking == NULL && has_steady_links(group) &&
 	       (buffer = TAILQ_FIRST(&group->key_queue)) != NULL) {
@@ -163,7 +178,8 @@ static void take_new_keys(struct smc_link *link, struct llc *request)
 		if (other != NULL)
 			set->on[other->index] = request->keys[i].key;
 	}
-	request->flags = set != NULL ? 0 : LLC_KEY_REFUSED;
+	request->flags = LLC_RESPONSE | (set != NULL ? 0 : LLC_KEY_REFUSED);
+	link_send(link, request);
 }
 
 static void forget_keys(struct smc_link *link, struct llc *request)
@@ -182,7 +198,10 @@ static void forget_keys(struct smc_link *link, struct llc *request)
 		FOR_EACH_BUFFER(buffer, link->group)
 		buffer->peer_has_withdrawn |= buffer->peer_keys.on[link->index].handle == handle;
 	}
-	request->flags = request->key_faults != 0 ? LLC_KEY_REFUSED : 0;
+	request->flags = LLC_RESPONSE | (request->key_faults != 0 ? LLC_KEY_REFUSED : 0);
+	link->group->owed_answer = *request;
+	link->group->owed_on = link->index;
+	answer_deletion(link->group);
 }
 
 static bool answers(const struct llc *response, const struct smc_buffer *buffer,
@@ -198,11 +217,8 @@ void keys_take_message(struct smc_link *link, struct llc *message)
 {
 	struct smc_group *group = link->group;
 
-	if (!(message->flags & LLC_RESPONSE)) {
+	if (!(message->flags & LLC_RESPONSE))
 		(message->type == LLC_CONFIRM_KEY ? take_new_keys : forget_keys)(link, message);
-		message->flags |= LLC_RESPONSE;
-		link_send(link, message);
-	} else if (group->asking != NULL && answers(message, group->asking, link)) {
+	else if (group->asking != NULL && answers(message, group->asking, link))
 		conclude(group, !(message->flags & LLC_KEY_REFUSED));
-	}
 }

@@ -12,8 +12,9 @@
 struct visitor {
 	struct meeting_point *point;
 	struct watch watch;
-	bool has_spoken;
-	struct smc_name name;
+	/* The client's own TCP socket, and its port; -1 until the client has spoken. */
+	int proof;
+	uint16_t port;
 	struct meeting_note note;
 	LIST_ENTRY(visitor) in_point;
 };
@@ -71,6 +72,8 @@ static int forget(struct visitor *visitor)
 	loop_unwatch(&visitor->point->listener->worker->loop, &visitor->watch);
 	LIST_REMOVE(visitor, in_point);
 	visitor->point->visitor_count--;
+	if (visitor->proof >= 0)
+		close(visitor->proof);
 	free(visitor);
 	return fd;
 }
@@ -83,17 +86,17 @@ static bool hear(struct visitor *visitor)
 
 	if (result == -EAGAIN)
 		return true;
-	if (proof >= 0) {
+	if (proof >= 0)
 		getsockname(proof, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
-		close(proof);
-	}
-	if (visitor->has_spoken ||
+	if (visitor->proof >= 0 ||
 	    (address.ss_family != AF_INET && address.ss_family != AF_INET6)) {
+		if (proof >= 0)
+			close(proof);
 		close(forget(visitor));
 		return false;
 	}
-	visitor->has_spoken = true;
-	visitor->name = name_of((struct sockaddr *)&address);
+	visitor->proof = proof;
+	visitor->port = name_of((struct sockaddr *)&address).port;
 	return true;
 }
 
@@ -114,7 +117,8 @@ static void admit_all(struct watch *watch, uint32_t events __rte_unused)
 				: NULL;
 
 		if (visitor != NULL)
-			*visitor = (struct visitor){.point = point, .watch = {visitor_ready, fd}};
+			*visitor = (struct visitor){
+				.point = point, .watch = {visitor_ready, fd}, .proof = -1};
 		if (visitor == NULL ||
 		    loop_watch(&point->listener->worker->loop, &visitor->watch, EPOLLIN) < 0) {
 			free(visitor);
@@ -159,10 +163,36 @@ void meeting_point_close(struct meeting_point *point)
 	point->watch.fd = -1;
 }
 
-int meeting_point_find(struct meeting_point *point, const struct sockaddr *peer,
+static bool is_same_name(const struct sockaddr_storage *one, const struct sockaddr_storage *other)
+{
+	struct smc_name first = name_of((const struct sockaddr *)one),
+			second = name_of((const struct sockaddr *)other);
+
+	return first.port == second.port && IN6_ARE_ADDR_EQUAL(&first.address, &second.address);
+}
+
+/* Only the very socket at the other end will do: anyone can bind one that looks like it. */
+static bool is_other_end(int proof, const struct rpcdp_smc *socket)
+{
+	struct sockaddr_storage own = {0}, peer = {0};
+	uint64_t namespaces[2] = {0};
+	int protocol = 0;
+
+	getsockopt(proof, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
+	getsockopt(proof, SOL_SOCKET, SO_NETNS_COOKIE, &namespaces[0],
+		   &(socklen_t){sizeof(uint64_t)});
+	getsockopt(socket->tcp.fd, SOL_SOCKET, SO_NETNS_COOKIE, &namespaces[1],
+		   &(socklen_t){sizeof(uint64_t)});
+	getsockname(proof, (struct sockaddr *)&own, &(socklen_t){sizeof(own)});
+	getpeername(proof, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)});
+	return protocol == IPPROTO_TCP && namespaces[0] == namespaces[1] &&
+	       is_same_name(&own, &socket->remote_name) && is_same_name(&peer, &socket->local_name);
+}
+
+int meeting_point_find(struct meeting_point *point, const struct rpcdp_smc *socket,
 		       struct meeting_note *note)
 {
-	struct smc_name wanted = name_of(peer);
+	uint16_t port = name_of((const struct sockaddr *)&socket->remote_name).port;
 
 	if (point->watch.fd < 0)
 		return -1;
@@ -170,9 +200,8 @@ int meeting_point_find(struct meeting_point *point, const struct sockaddr *peer,
 	for (struct visitor *visitor = LIST_FIRST(&point->visitors), *next; visitor != NULL;
 	     visitor = next) {
 		next = LIST_NEXT(visitor, in_point);
-		if ((visitor->has_spoken || hear(visitor)) && visitor->has_spoken &&
-		    visitor->name.port == wanted.port &&
-		    IN6_ARE_ADDR_EQUAL(&visitor->name.address, &wanted.address)) {
+		if ((visitor->proof >= 0 || hear(visitor)) && visitor->port == port &&
+		    is_other_end(visitor->proof, socket)) {
 			*note = visitor->note;
 			return forget(visitor);
 		}

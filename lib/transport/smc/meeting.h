@@ -34,8 +34,8 @@ struct meeting_point {
 
 void meeting_point_open(struct meeting_point *point, struct rpcdp_smc *listener);
 void meeting_point_close(struct meeting_point *point);
-/* The Unix socket of the client at @peer, which is then the caller's, with its note; or -1. */
-int meeting_point_find(struct meeting_point *point, const struct sockaddr *peer,
+/* The Unix socket of @socket's client, which is then the caller's, with its note; or -1. */
+int meeting_point_find(struct meeting_point *point, const struct rpcdp_smc *socket,
 		       struct meeting_note *note);
 
 /* For a socket that is about to connect to @server: a Unix socket on which the verdict comes, or

@@ -12,10 +12,10 @@
 
 #define PIECES_AT_ONCE 64
 
-/* TCP has nothing to lend, so borrowed bytes are received into this. It is kept only while in use.
- */
+/* TCP has nothing to lend, so borrowed bytes are received into this ring. It is kept only while in
+ * use. */
 struct smc_staging {
-	uint32_t released, lent, end;
+	uint64_t released, lent, end;
 	uint8_t bytes[];
 };
 
@@ -114,25 +114,36 @@ static void drop_staging(struct rpcdp_smc *socket)
 	socket->staging = NULL;
 }
 
+/* How many of the bytes from @start to @end lie in one piece, at most @most. */
+static size_t staging_span(uint64_t start, uint64_t end, size_t most)
+{
+	return RTE_MIN(RTE_MIN(end - start, STAGING_ROOM - start % STAGING_ROOM), most);
+}
+
 static int receive_staged(struct rpcdp_smc *socket, struct transfer *transfer,
-			  const struct msghdr *message)
+			  struct msghdr *message)
 {
 	struct smc_staging *staging = socket->staging;
-	uint32_t at = staging->lent, length;
+	struct iovec *piece = message->msg_iov, *last = piece + message->msg_iovlen;
+	uint64_t at = staging->lent;
+	size_t length;
 
 	if (staging->released < staging->lent)
 		return -EBUSY;
-	for (size_t i = 0; i < message->msg_iovlen; i++, at += length) {
-		length =
-			(uint32_t)RTE_MIN(message->msg_iov[i].iov_len, (size_t)(staging->end - at));
-		memcpy(message->msg_iov[i].iov_base, staging->bytes + at, length);
+	for (; piece < last && at < staging->end; at += length, piece += piece->iov_len == 0) {
+		length = staging_span(at, staging->end, piece->iov_len);
+		memcpy(piece->iov_base, staging->bytes + at % STAGING_ROOM, length);
+		*piece = (struct iovec){(uint8_t *)piece->iov_base + length,
+					piece->iov_len - length};
 	}
 	length = at - staging->lent;
-	transfer->done += length;
 	if (!(transfer->flags & MSG_PEEK)) {
 		staging->lent = at;
 		plain_release(socket, length, false);
+	} else if (piece < last) {
+		length += (size_t)RTE_MAX(recvmsg(socket->tcp.fd, message, MSG_PEEK), 0);
 	}
+	transfer->done += length;
 	return (int)length;
 }
 
@@ -173,8 +184,8 @@ static int stage_more(struct rpcdp_smc *socket, size_t most)
 			return -ENOMEM;
 		*staging = (struct smc_staging){0};
 	}
-	room = (struct iovec){staging->bytes + staging->end,
-			      RTE_MIN(STAGING_ROOM - staging->end, most)};
+	room = (struct iovec){staging->bytes + staging->end % STAGING_ROOM,
+			      staging_span(staging->end, staging->released + STAGING_ROOM, most)};
 	result = room.iov_len > 0
 			 ? receive_from_kernel(
 				   socket, &(struct msghdr){.msg_iov = &room, .msg_iovlen = 1}, 0)
@@ -194,8 +205,8 @@ int plain_borrow(struct rpcdp_smc *socket, const void **data, size_t most)
 	staging = socket->staging;
 	if (result <= 0 || staging == NULL)
 		return result;
-	result = (int)RTE_MIN((size_t)(staging->end - staging->lent), most);
-	*data = staging->bytes + staging->lent;
+	result = (int)staging_span(staging->lent, staging->end, most);
+	*data = staging->bytes + staging->lent % STAGING_ROOM;
 	staging->lent += (uint32_t)result;
 	return result;
 }
@@ -206,19 +217,18 @@ int plain_release(struct rpcdp_smc *socket, size_t length, bool rewinds)
 
 	if (staging == NULL || length > staging->lent - staging->released)
 		return length == 0 ? 0 : -EINVAL;
-	staging->released += (uint32_t)length;
+	/* Someone may have met -EAGAIN because it was full, which no edge will follow. */
+	if (staging->end - staging->released == STAGING_ROOM && length > 0)
+		smc_socket_stir(socket);
+	staging->released += length;
 	if (rewinds)
 		staging->lent = staging->released;
-	if (staging->released < staging->end)
-		return 0;
-	/* Someone may have met -EAGAIN because it was full, which no edge will follow. */
-	if (staging->end == STAGING_ROOM)
-		smc_socket_stir(socket);
-	drop_staging(socket);
+	if (staging->released == staging->end)
+		drop_staging(socket);
 	return 0;
 }
 
-static uint32_t staged_unread(const struct rpcdp_smc *socket)
+static size_t staged_unread(const struct rpcdp_smc *socket)
 {
 	return socket->staging != NULL ? socket->staging->end - socket->staging->lent : 0;
 }

@@ -8,11 +8,13 @@
 /* More reports than can be in flight and in a peer's receive queue together. */
 #define REPORTS_AT_RISK 4096
 
-/* After its close the peer reads no more, and after our reset it may reuse the buffer. */
-static bool may_write(const struct smc_buffer *buffer, const struct flow *flow)
+/* After our reset nothing new goes; but what it announced must be there, even after a failover. */
+static __rte_noinline void stop_writing(struct smc_buffer *buffer, struct flow *flow)
 {
-	return !buffer->peer_has_withdrawn && !(flow->peer_state & FLOW_ENDED) &&
-	       !(flow->reported_state & FLOW_ABORTED);
+	flow->uncorked = flow->announced;
+	flow->state |= flow->written > flow->announced ? FLOW_ABORTED : 0;
+	if (buffer->peer_has_withdrawn || (flow->peer_state & FLOW_ENDED))
+		buffer->posted = flow->announced;
 }
 
 static void write_up_to(struct smc_flight *flight, const struct rpcdp_smc *socket, uint64_t end)
@@ -57,10 +59,9 @@ static void push(struct rpcdp_smc *socket)
 
 	if (unlikely(buffer->link == NULL || buffer->link->qp == NULL))
 		return;
-	if (unlikely(!may_write(buffer, flow))) {
-		buffer->posted = flow->uncorked = flow->announced;
-		flow->state |= flow->written > flow->announced ? FLOW_ABORTED : 0;
-	}
+	if (unlikely(buffer->peer_has_withdrawn || (flow->peer_state & FLOW_ENDED) ||
+		     (flow->reported_state & FLOW_ABORTED)))
+		stop_writing(buffer, flow);
 	flight = is_due(socket) ? flight_create(buffer->link, buffer, LLC_SIZE) : NULL;
 	if (flight == NULL)
 		return;
@@ -73,6 +74,8 @@ static void push(struct rpcdp_smc *socket)
 void remote_take_landing(struct smc_buffer *buffer)
 {
 	buffer->flights--;
+	if (unlikely(buffer->peer_has_withdrawn))
+		group_stir(buffer->group);
 	if (unlikely(buffer->socket == NULL)) {
 		if (buffer->flights == 0)
 			buffer_retire(buffer);

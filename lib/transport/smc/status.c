@@ -87,6 +87,11 @@ static int set_option(struct rpcdp_smc *socket, void *arguments)
 				       option->name == RPCDP_SMC_DEFER_ACCEPT
 			       ? -EISCONN
 			       : -EINVAL;
+	/* An urgent byte that is next, and no longer inline, has to be passed. */
+	if (option->name == RPCDP_SMC_URGENT_INLINE && socket->mode > RPCDP_SMC_TCP) {
+		rings_release(socket, 0, false);
+		smc_socket_stir(socket);
+	}
 	if (socket->mode == RPCDP_SMC_TCP)
 		plain_apply_options(socket);
 	else if (socket->mode != RPCDP_SMC_UNDECIDED && !socket->corked)
