@@ -43,7 +43,7 @@ stop_servers_of() {
     local package
     for package; do
         case $package in
-        haproxy | nfs-ganesha) as_root systemctl disable --now "$package" ;;
+        haproxy | nfs-ganesha | redis-server) as_root systemctl disable --now "$package" ;;
         nfs-kernel-server) as_root systemctl disable --now nfs-server ;;
         rpcbind) as_root systemctl disable --now rpcbind.socket rpcbind ;;
         esac
