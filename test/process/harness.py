@@ -17,7 +17,7 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
-URL = re.compile(r"\b\w+\+\w+://[^\s,]+")
+URL = re.compile(r"\b[\w+]+://[^\s,]+")
 HOST, GUEST = "198.51.100.1", "198.51.100.2"
 # What nfs-chunks prints. Whether Linux invalidates a key of a call with several is its own affair.
 NFS_CHUNKS_REPORT = """\
@@ -67,11 +67,16 @@ def flags(**options):
     return words
 
 
+def new_loopback_address():
+    """One that no other run is likely to use, so that all its ports are free."""
+    return "127." + ".".join(str(1 + secrets.randbelow(n)) for n in (127, 254, 254))
+
+
 def new_rds_node(driver):
     """A node's address with no port, which no other run is likely to use."""
     if driver == "shm":
         return f"rds+shm://test-{secrets.token_hex(5)}"
-    return f"rds+{driver}://127." + ".".join(str(1 + secrets.randbelow(n)) for n in (127, 254, 254))
+    return f"rds+{driver}://{new_loopback_address()}"
 
 
 def build_directory():

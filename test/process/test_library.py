@@ -43,6 +43,13 @@ def test_the_datagram_example_builds_and_runs(compile_outside, processes, driver
     assert lines == [f"{url} says: {words}" for words in ("once", "and", "in order")]
 
 
+def test_the_stream_example_builds_and_runs(compile_outside, processes):
+    program = compile_outside(SOURCE / "examples/stream.c")
+    assert processes.run(program).stdout == "on shm: HELLO, STREAM\n"
+    assert processes.run(program, "tcp://127.0.0.1:0").stdout == "on tcp: HELLO, STREAM\n"
+    assert "not for iWARP" in processes.run(program, "smc+iwarp://127.0.0.1:0", status=1).stderr
+
+
 @pytest.mark.slow
 def test_a_block_service_answers_from_its_own_threads(compile_outside, processes, listen_url):
     client, server = (compile_outside(SOURCE / f"test/block/{name}.c")
