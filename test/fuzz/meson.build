@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 fuzz_targets = [
-    'config', 'link', 'mpa', 'nfs', 'nfs_load', 'oncrpc', 'rds', 'rds_node', 'rpcrdma', 'text',
+    'config', 'link', 'mpa', 'nfs', 'nfs_load', 'oncrpc', 'rds', 'rds_node', 'rpcrdma', 'smc',
+    'text',
 ]
 fuzzed_app_sources = {'nfs_load': files('../../app/gen/nfs3.c')}
 

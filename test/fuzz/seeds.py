@@ -34,6 +34,24 @@ def rds_node_seeds():
               for first in (b"\1", b"\x11") for each in sends)]
 
 
+def smc_seeds():
+    mark = "SMCR".encode("cp500")
+
+    def clc(kind, flags, body):
+        return mark + struct.pack(">BHB", kind, len(body) + 12, flags) + body + mark
+
+    def cdc(produced, consumed, flags):
+        return struct.pack(">BB6xQQBxHHB13x", 0xfe, 44, produced, consumed, flags, 900, 500, 1)
+
+    return [clc(1, 0x10, bytes(39) + b"\1" + bytes(17)),
+            clc(1, 0x22, bytes(43) + b"\x1c" + bytes(28) + b"\1" + bytes(71)),
+            clc(2, 0x18, bytes(56)), clc(3, 0x28, bytes(97) + b"\x21" + bytes(70)),
+            clc(4, 0x10, bytes(16)),
+            *(bytes([kind, 44]) + bytes(42) for kind in range(1, 10)), b"\x22" + bytes(103),
+            cdc(1000, 0, 0) + cdc(1200, 500, 0x60) + cdc(1 << 32, 700, 0x80),
+            b"\x45" + bytes(39) + b"\2\4\5\xb4\1\1\xfe\6" + mark]
+
+
 def seeds():
     lines = (TEST / "data/linux-headers.txt").read_text().splitlines()
     headers = [bytes.fromhex(line.split()[-1]) for line in lines if not line.startswith("#")]
@@ -63,7 +81,9 @@ def seeds():
                 + wire.words(0x03010003, 0x20000, 0, 0, 0, 0)],
         "rds_node": rds_node_seeds(),
         "rpcrdma": headers,
-        "text": [b"4.5 KiB", b"2,4-6", b"rpc+iwarp://[::1]:20049?credits=4&crc=off"],
+        "smc": smc_seeds(),
+        "text": [b"4.5 KiB", b"2,4-6", b"rpc+iwarp://[::1]:20049?credits=4&crc=off",
+                 b"smc+verbs://127.0.0.1:5000?ueid=A&local=::1,::2", b"tcp://localhost:80"],
     }
 
 
