@@ -98,7 +98,7 @@ bool host_has_ipsec_policy(struct smc_name local, struct smc_name remote)
 	_Alignas(uint64_t) char answer[32 * KIB];
 
 	while (goes_on && !found) {
-		int length = (int)recv(fd, answer, sizeof(answer), 0);
+		ssize_t length = recv(fd, answer, sizeof(answer), 0);
 
 		goes_on = length > 0;
 		for (const struct nlmsghdr *message = (void *)answer;
