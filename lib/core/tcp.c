@@ -69,7 +69,7 @@ int tcp_bind_reserved(int fd, int family)
 }
 
 /* Accepted sockets inherit the options. */
-static int listen_at(const struct addrinfo *place, const struct settings *settings, uint16_t *port)
+static int bind_at(const struct addrinfo *place, const struct settings *settings, uint16_t *port)
 {
 	union {
 		struct sockaddr any;
@@ -82,7 +82,7 @@ static int listen_at(const struct addrinfo *place, const struct settings *settin
 	if (fd < 0)
 		return fd;
 	if (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
-	    bind(fd, place->ai_addr, place->ai_addrlen) < 0 || listen(fd, INT_MAX) < 0 ||
+	    bind(fd, place->ai_addr, place->ai_addrlen) < 0 ||
 	    getsockname(fd, &bound.any, &length) < 0)
 		return close_with_errno(fd);
 	*port = ntohs(place->ai_family == AF_INET ? bound.v4.sin_port : bound.v6.sin6_port);
@@ -109,7 +109,7 @@ int tcp_explain_listen(const struct address *address, int code, struct rpcdp_err
 	}
 }
 
-int tcp_listen(struct address *address, const struct settings *settings, struct rpcdp_error *error)
+int tcp_bind(struct address *address, const struct settings *settings, struct rpcdp_error *error)
 {
 	struct addrinfo *found;
 	int fd = tcp_resolve(address, AI_PASSIVE, &found, error);
@@ -117,7 +117,7 @@ int tcp_listen(struct address *address, const struct settings *settings, struct 
 	if (fd < 0)
 		return fd;
 	for (const struct addrinfo *place = found; place != NULL; place = place->ai_next) {
-		fd = listen_at(place, settings, &address->port);
+		fd = bind_at(place, settings, &address->port);
 		/* Two servers must not share one name by taking one of its addresses each. */
 		if (fd >= 0 || fd == -EADDRINUSE)
 			break;
@@ -126,6 +126,15 @@ int tcp_listen(struct address *address, const struct settings *settings, struct 
 	if (fd < 0)
 		return tcp_explain_listen(address, fd, error);
 	address->has_port = true;
+	return fd;
+}
+
+int tcp_listen(struct address *address, const struct settings *settings, struct rpcdp_error *error)
+{
+	int fd = tcp_bind(address, settings, error);
+
+	if (fd >= 0 && listen(fd, INT_MAX) < 0)
+		return tcp_explain_listen(address, close_with_errno(fd), error);
 	return fd;
 }
 

@@ -16,6 +16,8 @@ int tcp_bind_reserved(int fd, int family);
 
 /* A listening socket, or a negative errno. Fills in the port of @address. */
 int tcp_listen(struct address *address, const struct settings *settings, struct rpcdp_error *error);
+/* The same, but it leaves listen() to the caller. */
+int tcp_bind(struct address *address, const struct settings *settings, struct rpcdp_error *error);
 
 /* Says why nothing can listen at @address, and returns @code. */
 int tcp_explain_listen(const struct address *address, int code, struct rpcdp_error *error);

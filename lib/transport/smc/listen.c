@@ -281,20 +281,21 @@ static int start_listening(struct rpcdp_smc *socket, struct rpcdp_error *error)
 {
 	struct smc_listener *listener = socket->listener;
 	struct smc_place *place = socket->place;
-	int fd = tcp_listen(&place->endpoint.address, socket_settings(socket), error);
+	int fd = tcp_bind(&place->endpoint.address, socket_settings(socket), error);
 
 	if (fd < 0)
 		return fd;
 	if (socket_take_tcp(socket, fd, tcp_ready) < 0)
 		return error_set_system(error, -ENOMEM, "cannot listen");
+	listener->offers_option = !place_is_plain(place) && place_uses_rdma(place) &&
+				  tcp_option_echo(fd, &socket->worker->rpcdp->log);
+	if (listen(fd, INT_MAX) < 0)
+		return tcp_explain_listen(&place->endpoint.address, -errno, error);
 	address_format(&place->endpoint.address, listener->url);
 	getsockname(fd, (struct sockaddr *)&socket->local_name,
 		    &(socklen_t){sizeof(socket->local_name)});
-	if (place_is_plain(place))
-		return 0;
-	listener->offers_option =
-		place_uses_rdma(place) && tcp_option_echo(fd, &socket->worker->rpcdp->log);
-	meeting_point_open(&listener->meeting, socket);
+	if (!place_is_plain(place))
+		meeting_point_open(&listener->meeting, socket);
 	return 0;
 }
 

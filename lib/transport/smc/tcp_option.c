@@ -2,7 +2,6 @@
 #include "transport/smc/tcp_option.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -165,10 +164,9 @@ bool tcp_option_echo(int fd, struct log *log)
 {
 	struct listener_key key = key_of(fd);
 
-	/* The program hears of a listener as it starts, so it starts again. */
 	return is_loaded(log) &&
 	       setsockopt(fd, IPPROTO_TCP, TCP_SAVE_SYN, &(int){1}, sizeof(int)) == 0 &&
-	       put(program.listeners, &key) && listen(fd, INT_MAX) == 0;
+	       put(program.listeners, &key);
 }
 
 void tcp_option_stop_echoing(int fd)

@@ -13,7 +13,7 @@
 
 /* For a socket that is about to connect. */
 bool tcp_option_offer(int fd, struct log *log);
-/* For a listening one: answer the option where a SYN has it. */
+/* For one that is bound and about to listen: answer the option where a SYN has it. */
 bool tcp_option_echo(int fd, struct log *log);
 void tcp_option_stop_echoing(int fd);
 
