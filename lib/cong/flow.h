@@ -139,18 +139,20 @@ static inline struct cursor cursor_at(uint64_t position, uint8_t shift)
 /* Makes the next report, and takes it as sent. */
 static inline struct flow_report flow_report(struct flow *flow)
 {
+	uint64_t before = flow->announced;
+	uint8_t flags = flow->flags;
+
 	flow->announced = flow_announceable(flow);
 	flow->reported = flow->consumed;
-	flow->reported_flags = flow->flags;
+	flow->reported_flags = flags;
 	flow->reported_state = flow_reportable_state(flow);
 	flow->update_forced = false;
+	/* Linux forgets the urgent byte that it has when a report with no data says "pending". */
+	if (unlikely(flow->urgent_out == flow->announced && flow->urgent_out > flow->peer_consumed))
+		flags = (flags & ~FLOW_URGENT_PENDING) | FLOW_URGENT_PRESENT |
+			(flow->announced > before ? FLOW_URGENT_PENDING : 0);
 	return (struct flow_report){cursor_at(flow->announced, flow->out_shift),
-				    cursor_at(flow->reported, flow->in_shift),
-				    flow->flags |
-					    (flow->urgent_out == flow->announced &&
-							     flow->urgent_out > flow->peer_consumed
-						     ? FLOW_URGENT_PRESENT | FLOW_URGENT_PENDING
-						     : 0),
+				    cursor_at(flow->reported, flow->in_shift), flags,
 				    flow->reported_state};
 }
 
