@@ -91,9 +91,8 @@ int main(int argc, char **argv)
 
 	/* With a thread of its own, the worker answers peers while the others block or compute. */
 	rpcdp_worker_disown(worker);
-	check(pthread_create(&poller, NULL, run, worker) == 0 &&
-		      pthread_create(&server, NULL, serve, listener) == 0,
-	      "cannot start a thread");
+	check(pthread_create(&poller, NULL, run, worker) == 0, "cannot start a thread");
+	check(pthread_create(&server, NULL, serve, listener) == 0, "cannot start a thread");
 	talk(worker, info.url);
 
 	pthread_join(server, NULL);

@@ -76,7 +76,8 @@ static void take_bytes(struct client *client, const uint8_t *bytes, size_t lengt
 			       : client->differs;
 		client->received = 0;
 		client->differs = false;
-		op_completed(load, op_queue_pop(&client->awaiting), now);
+		client->awaiting.first = op->next;
+		op_completed(load, op, now);
 	}
 }
 

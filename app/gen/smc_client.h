@@ -11,7 +11,7 @@
 int smc_client_connect(struct client *client, struct rpcdp_error *error);
 /* After -EAGAIN, the same operation must be sent next: a part of it may have gone. */
 int smc_client_send(struct op *op);
-/* Of a load, on its worker: a stream does not end by draining. */
-void smc_clients_close(void *load);
+/* @context is a load, on its worker. A stream does not end by draining. */
+void smc_clients_close(void *context);
 
 #endif

@@ -142,6 +142,7 @@ static void give_verdict(struct rpcdp_smc *socket, int fd, const struct meeting_
 static void begin_handshake(struct smc_listener *listener, struct rpcdp_smc *socket)
 {
 	const struct settings *settings = socket_settings(socket);
+	bool uses_rdma = place_uses_rdma(socket->place);
 	struct meeting_note note;
 	int fd = meeting_point_find(&listener->meeting, socket, &note);
 
@@ -153,11 +154,9 @@ static void begin_handshake(struct smc_listener *listener, struct rpcdp_smc *soc
 		handshake_fall_back(socket, REASON_forced_tcp);
 	else if (fd >= 0)
 		give_verdict(socket, fd, &note);
-	else if (!place_uses_rdma(socket->place))
-		handshake_fall_back(socket, REASON_peer_not_smc);
-	else if (!settings->assume_smc && !listener->offers_option)
+	else if (uses_rdma && !settings->assume_smc && !listener->offers_option)
 		handshake_fall_back(socket, REASON_no_tcp_option);
-	else if (!settings->assume_smc && !tcp_option_was_offered(socket->tcp.fd))
+	else if (!uses_rdma || (!settings->assume_smc && !tcp_option_was_offered(socket->tcp.fd)))
 		handshake_fall_back(socket, REASON_peer_not_smc);
 }
 

@@ -110,7 +110,7 @@ struct rpcdp_smc *socket_create(struct rpcdp_worker *worker, struct smc_place *p
 	struct rpcdp_smc *socket = home != NULL ? malloc(sizeof(*socket)) : NULL;
 	int result = socket != NULL ? 0 : error_set_system(error, -ENOMEM, "cannot make a socket");
 
-	if (result == 0 && home->draining)
+	if (socket != NULL && home->draining)
 		result = error_set(error, -ESHUTDOWN,
 				   "cannot make a socket: the context is draining");
 	if (result == 0 && !is_listener)

@@ -181,8 +181,8 @@ struct rpcdp_smc *listen_at_place(struct rpcdp_worker *worker, struct smc_place 
 				  unsigned int backlog, const struct rpcdp_smc_events *events,
 				  struct rpcdp_error *error);
 /* Takes no more connections, and resets those that were not accepted. */
-void listener_stop(struct rpcdp_smc *listener);
-void listener_free(struct rpcdp_smc *listener);
+void listener_stop(struct rpcdp_smc *socket);
+void listener_free(struct rpcdp_smc *socket);
 bool listener_has_connection(const struct rpcdp_smc *listener);
 void listener_defer_accept(struct rpcdp_smc *listener, uint64_t patience);
 const char *listener_url(const struct rpcdp_smc *listener);
