@@ -37,9 +37,27 @@ void plain_apply_options(struct rpcdp_smc *socket)
 		set_option(socket, SOL_SOCKET, SO_SNDBUF, socket->send_buffer);
 }
 
-static void tcp_ready(struct watch *watch, uint32_t events __rte_unused)
+/* The kernel reports a reset once, and we from then on. */
+static int note_failure(struct rpcdp_smc *socket, int code)
 {
-	socket_wake(OWNER_OF(watch, struct rpcdp_smc, tcp));
+	struct rpcdp_error cause;
+
+	if (code != -EAGAIN && code != -EPIPE && code != -EINVAL && code != -EFAULT)
+		socket_fail(socket, error_set_system(&cause, code, "the connection broke"),
+			    cause.message);
+	return socket->error.code != 0 && code != -EINVAL ? socket->error.code : code;
+}
+
+static void tcp_ready(struct watch *watch, uint32_t events)
+{
+	struct rpcdp_smc *socket = OWNER_OF(watch, struct rpcdp_smc, tcp);
+	int code = 0;
+
+	if (events & EPOLLERR)
+		getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof(code)});
+	if (code != 0)
+		note_failure(socket, -code);
+	socket_wake(socket);
 }
 
 void plain_start(struct rpcdp_smc *socket)
@@ -50,17 +68,6 @@ void plain_start(struct rpcdp_smc *socket)
 		plain_apply_options(socket);
 	if (socket->receive_buffer != 0)
 		set_option(socket, SOL_SOCKET, SO_RCVBUF, socket->receive_buffer);
-}
-
-/* The kernel reports a reset once, and we from then on. */
-static int note_failure(struct rpcdp_smc *socket, int code)
-{
-	struct rpcdp_error cause;
-
-	if (code != -EAGAIN && code != -EPIPE && code != -EINVAL && code != -EFAULT)
-		socket_fail(socket, error_set_system(&cause, code, "the connection broke"),
-			    cause.message);
-	return socket->error.code != 0 && code != -EINVAL ? socket->error.code : code;
 }
 
 /* The pieces that are left, or the first of them. */
