@@ -20,7 +20,7 @@
 struct smc_flight {
 	struct qp_work writes[2], send;
 	struct smc_link *link;
-	/* NULL for an LLC message. */
+	/* NULL for an LLC message, unless a buffer waits for it to land. */
 	struct smc_buffer *buffer;
 	size_t size;
 	LIST_ENTRY(smc_flight) in_link;

@@ -289,7 +289,8 @@ void handshake_go_on(struct rpcdp_smc *socket)
 	} else if (socket->step == STEP_GROUP && group->state == GROUP_READY) {
 		socket->step = STEP_KEY;
 		buffer_confirm(socket->buffer);
-	} else if (socket->step == STEP_KEY && buffer->key_state == KEY_CONFIRMED) {
+	} else if (socket->step == STEP_KEY && buffer->key_state == KEY_CONFIRMED &&
+		   buffer->flights == 0) {
 		(socket->dialled ? client_confirm : server_accept)(socket);
 	} else if (socket->step == STEP_JOIN && buffer->link->qp != NULL) {
 		client_confirm(socket);

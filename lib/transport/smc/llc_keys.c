@@ -38,15 +38,25 @@ static void conclude(struct smc_group *group, bool is_agreed)
 		buffer->key_state = KEY_DELETED;
 	else
 		buffer->key_state = is_agreed ? KEY_CONFIRMED : KEY_REFUSED;
-	if (buffer->socket == NULL)
-		enqueue(buffer);
-	else
+	if (buffer->socket != NULL)
 		handshake_go_on(buffer->socket);
+	else if (buffer->flights == 0)
+		enqueue(buffer);
 }
 
 static void lose_patience(struct timer *timer)
 {
 	conclude(OWNER_OF(timer, struct smc_group, key_deadline), false);
+}
+
+/* A card binds a key in the order of its link's work, so it is valid once this has landed. */
+static void follow_key(struct smc_buffer *buffer, struct smc_link *link)
+{
+	const struct llc test = {.type = LLC_TEST_LINK, .version = buffer->group->version};
+	struct smc_flight *flight = flight_create(link, buffer, LLC_HEAD_MAX);
+
+	if (flight != NULL)
+		flight_send(flight, llc_put(flight->message, &test));
 }
 
 static void ask(struct smc_buffer *buffer, struct smc_link *link)
@@ -64,9 +74,11 @@ static void ask(struct smc_buffer *buffer, struct smc_link *link)
 		return;
 	}
 	request.keys[request.key_count++].key = buffer->keys.on[link->index];
-	if (confirms && other != NULL)
+	if (confirms && other != NULL) {
 		request.keys[request.key_count++] =
 			(struct llc_key){0, buffer->keys.on[other->index], other->number};
+		follow_key(buffer, other);
+	}
 	link_send(link, &request);
 	group->key_deadline.fire = lose_patience;
 	group_start_timer(group, &group->key_deadline,

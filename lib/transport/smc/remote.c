@@ -3,6 +3,7 @@
 /* A connection on RDMA: its bytes go by Write, and its reports as CDC messages behind them. */
 
 #include "transport/smc/group.h"
+#include "transport/smc/handshake.h"
 
 #define FLIGHTS_MAX 4
 /* More reports than can be in flight and in a peer's receive queue together. */
@@ -79,6 +80,10 @@ void remote_take_landing(struct smc_buffer *buffer)
 	if (unlikely(buffer->socket == NULL)) {
 		if (buffer->flights == 0)
 			buffer_retire(buffer);
+		return;
+	}
+	if (unlikely(buffer->socket->step == STEP_KEY)) {
+		handshake_go_on(buffer->socket);
 		return;
 	}
 	rings_push_soon(buffer->socket);
