@@ -251,7 +251,7 @@ static void attach_device(struct rdma_cm_id *id)
 	id->port_num = 1;
 	if (id->route.addr.src_sin.sin_addr.s_addr == INADDR_ANY)
 		id->route.addr.src_sin.sin_addr.s_addr = inet_addr(MODEL_ADDRESS);
-	model_port_gid(&id->route.addr.addr.ibaddr.sgid);
+	id->route.addr.addr.ibaddr.sgid = model_gid_of(id->route.addr.src_sin.sin_addr);
 }
 
 int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
@@ -410,7 +410,9 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *q
 		*qp_attr_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
 				 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 		qp_attr->ah_attr = (struct ibv_ah_attr){.is_global = 1, .port_num = 1};
-		model_port_gid(&qp_attr->ah_attr.grh.dgid);
+		qp_attr->ah_attr.grh.dgid = model_gid_of(id->route.addr.dst_sin.sin_addr);
+		qp_attr->ah_attr.grh.sgid_index =
+			(uint8_t)model_find_gid(&id->route.addr.addr.ibaddr.sgid);
 		qp_attr->path_mtu = IBV_MTU_1024;
 		qp_attr->dest_qp_num = agreed->qp_num;
 		qp_attr->rq_psn = own->peer_first_sequence;

@@ -7,8 +7,8 @@
 #include "parts.h"
 
 #define MELLANOX 0x02c9
-/* The address as RoCE v1, and as RoCE v2. The rest of the table is empty. */
-#define GIDS_IN_USE 2
+/* Each address as RoCE v1, and as RoCE v2. The rest of the table is empty. */
+#define GIDS_IN_USE (2 * MODEL_ADDRESS_COUNT)
 #define GID_TABLE_LENGTH 8
 
 struct thread_domain {
@@ -79,9 +79,28 @@ int(ibv_query_port)(struct ibv_context *context UNUSED, uint8_t port_num,
 	return model_state.removed ? EIO : 0;
 }
 
-void model_port_gid(union ibv_gid *gid)
+union ibv_gid model_gid_of(struct in_addr address)
 {
-	inet_pton(AF_INET6, "::ffff:" MODEL_ADDRESS, gid->raw);
+	union ibv_gid gid = {.raw = {[10] = 0xff, [11] = 0xff}};
+
+	memcpy(gid.raw + sizeof(gid.raw) - sizeof(address), &address, sizeof(address));
+	return gid;
+}
+
+static union ibv_gid gid_at(uint32_t index)
+{
+	return model_gid_of((struct in_addr){htonl(ntohl(inet_addr(MODEL_ADDRESS)) + index / 2)});
+}
+
+int model_find_gid(const union ibv_gid *gid)
+{
+	for (int index = 1; index < GIDS_IN_USE; index += 2) {
+		union ibv_gid own = gid_at((uint32_t)index);
+
+		if (memcmp(own.raw, gid->raw, sizeof(own.raw)) == 0)
+			return index;
+	}
+	return -1;
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the library's name. */
@@ -95,9 +114,9 @@ int _ibv_query_gid_ex(struct ibv_context *context UNUSED, uint32_t port_num, uin
 		return ENODATA;
 	*entry = (struct ibv_gid_entry){.gid_index = gid_index,
 					.port_num = port_num,
-					.gid_type = gid_index == 0 ? IBV_GID_TYPE_ROCE_V1
-								   : IBV_GID_TYPE_ROCE_V2};
-	model_port_gid(&entry->gid);
+					.gid_type = gid_index % 2 == 0 ? IBV_GID_TYPE_ROCE_V1
+								       : IBV_GID_TYPE_ROCE_V2};
+	entry->gid = gid_at(gid_index);
 	return 0;
 }
 

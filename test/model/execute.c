@@ -28,7 +28,9 @@ static struct queue_pair *answering_peer(const struct queue_pair *qp)
 
 	if (peer == NULL || (peer->qp.state != IBV_QPS_RTR && peer->qp.state != IBV_QPS_RTS) ||
 	    peer->attributes.dest_qp_num != qp->qp.qp_num ||
-	    peer->attributes.rq_psn != qp->attributes.sq_psn)
+	    peer->attributes.rq_psn != qp->attributes.sq_psn ||
+	    peer->attributes.ah_attr.grh.sgid_index !=
+		    model_find_gid(&qp->attributes.ah_attr.grh.dgid))
 		return NULL;
 	return peer;
 }

@@ -15,7 +15,7 @@
 
 /* The port's address. Nothing is sent to it. */
 #define MODEL_ADDRESS "192.0.2.1"
-/* The connection manager also takes the next ones for the port's, with the first one's GID. */
+/* The port also has the next ones, each with a GID of its own. */
 #define MODEL_ADDRESS_COUNT 3
 
 /* Objects that exist keep their form. */

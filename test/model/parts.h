@@ -246,7 +246,9 @@ struct event *model_events_take(struct event_queue *queue, const void *subject);
 void model_events_drop(struct event_queue *queue, const void *subject);
 
 /* device.c */
-void model_port_gid(union ibv_gid *gid);
+/* Its place in the port's table as RoCE v2, or -1. */
+int model_find_gid(const union ibv_gid *gid);
+union ibv_gid model_gid_of(struct in_addr address);
 
 /* keys.c. Memory is NULL if the key does not give that access to all of it. */
 struct ibv_mw *model_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);

@@ -159,14 +159,10 @@ static bool may_move(enum ibv_qp_state from, enum ibv_qp_state to, int fields)
 
 static bool are_in_range(const struct ibv_qp_attr *attr, int mask)
 {
-	union ibv_gid gid;
-
-	model_port_gid(&gid);
 	if ((mask & IBV_QP_AV) &&
 	    (!attr->ah_attr.is_global || attr->ah_attr.port_num != 1 ||
-	     memcmp(attr->ah_attr.grh.dgid.raw, gid.raw, sizeof(gid.raw)) != 0 ||
-	     attr->path_mtu < IBV_MTU_256 || attr->path_mtu > IBV_MTU_4096 ||
-	     attr->max_dest_rd_atomic > READS_MAX))
+	     model_find_gid(&attr->ah_attr.grh.dgid) < 0 || attr->path_mtu < IBV_MTU_256 ||
+	     attr->path_mtu > IBV_MTU_4096 || attr->max_dest_rd_atomic > READS_MAX))
 		return false;
 	if ((mask & IBV_QP_SQ_PSN) &&
 	    (attr->max_rd_atomic > READS_MAX || attr->rnr_retry > 7 || attr->retry_cnt > 7))
@@ -190,6 +186,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	if (attr_mask & IBV_QP_ACCESS_FLAGS)
 		kept->qp_access_flags = attr->qp_access_flags;
 	if (attr->qp_state == IBV_QPS_RTR) {
+		kept->ah_attr = attr->ah_attr;
 		kept->dest_qp_num = attr->dest_qp_num;
 		kept->rq_psn = attr->rq_psn & SEQUENCE_MASK;
 		kept->max_dest_rd_atomic = attr->max_dest_rd_atomic;
