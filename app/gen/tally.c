@@ -157,6 +157,8 @@ static const char *explain(enum rpcdp_status status, const struct workload *work
 			"--size is above max_datagram, which both ends would have to raise",
 	};
 
+	if (work->is_stream && status == RPCDP_NOT_CONNECTED)
+		return "the connection ended before the answer had come";
 	return work->is_rds && for_rds[status] != NULL ? for_rds[status]
 						       : rpcdp_status_text(status);
 }

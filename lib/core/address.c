@@ -95,8 +95,8 @@ static const char *parse_place(const char *start, struct address *address)
 int address_parse(const char *url, struct address *address, struct rpcdp_error *error)
 {
 	const char *separator = strstr(url, "://");
-	const char *problem = "it must look like rpc+shm://demo, rpc+iwarp://127.0.0.1:20049 or "
-			      "rds+tcp://127.0.0.1:4000";
+	const char *problem = "it must look like rpc+shm://demo, rpc+iwarp://127.0.0.1:20049, "
+			      "rds+tcp://127.0.0.1:4000 or tcp://127.0.0.1:5000";
 
 	*address = (struct address){.driver = "shm"};
 	if (separator != NULL)
@@ -134,6 +134,9 @@ int address_apply_options(const char *url, struct address *address, struct setti
 			return address_refuse(url, "options look like ?credits=64&reconnect=off",
 					      error);
 		*equals = '\0';
+		if (equals[1] == '\0' &&
+		    (strcmp(option, "ueid") == 0 || strcmp(option, "local") == 0))
+			return address_refuse(url, "ueid and local cannot be empty", error);
 		if (!take_text(option, equals + 1, address) &&
 		    settings_set(settings, address, option, equals + 1, &cause) < 0)
 			return address_refuse(url, cause.message, error);

@@ -41,8 +41,9 @@ int endpoint_parse(struct endpoint *endpoint, const struct transport *transport,
 	if (address_parse(url, address, error) < 0)
 		return -EINVAL;
 	if (strcmp(address->protocol, transport->protocol) != 0) {
-		error_set(&cause, -EINVAL, "the protocol must be %s, as in %s+shm://demo",
-			  transport->protocol, transport->protocol);
+		error_set(&cause, -EINVAL, "the protocol must be %s, as in %s+shm://%s",
+			  transport->protocol, transport->protocol,
+			  strcmp(transport->protocol, "smc") == 0 ? "127.0.0.1:5000" : "demo");
 		return address_refuse(url, cause.message, error);
 	}
 	if (find_driver(endpoint, url, error) < 0 ||
