@@ -8,6 +8,8 @@
 #include "service/pump.h"
 #include "transport/smc/socket.h"
 
+#define LOOP_PROBLEM "the relay would connect to itself"
+
 enum { FRONT, BACK };
 
 struct pair {
@@ -95,14 +97,39 @@ static void drop_place(void *place)
 		endpoint_drop(&((struct smc_place *)place)->endpoint);
 }
 
+static bool is_loopback_address(const struct in6_addr *address)
+{
+	return IN6_IS_ADDR_LOOPBACK(address) ||
+	       (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 static bool is_loopback(const char *host)
 {
 	struct in6_addr address;
 
 	if (ip_address_parse(host, strlen(host), &address) == 0)
 		return strcmp(host, "localhost") == 0;
-	return IN6_IS_ADDR_LOOPBACK(&address) ||
-	       (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
+	return is_loopback_address(&address);
+}
+
+static bool listens_at(const struct rpcdp_smc *listener, struct smc_name there)
+{
+	struct smc_name here = name_of((const struct sockaddr *)&listener->local_name);
+	bool is_wildcard = IN6_IS_ADDR_UNSPECIFIED(&here.address) ||
+			   (IN6_IS_ADDR_V4MAPPED(&here.address) && here.address.s6_addr32[3] == 0 &&
+			    IN6_IS_ADDR_V4MAPPED(&there.address));
+
+	return here.port == there.port && (IN6_ARE_ADDR_EQUAL(&here.address, &there.address) ||
+					   (is_wildcard && is_loopback_address(&there.address)));
+}
+
+/* Two names for one place show only once they are looked up. */
+static bool is_own_backend(const struct rpcdp_smc *listener, const struct smc_place *back)
+{
+	for (const struct addrinfo *each = back->found; each != NULL; each = each->ai_next)
+		if (listens_at(listener, name_of(each->ai_addr)))
+			return true;
+	return false;
 }
 
 int rpcdp_relay_check(const char *url, const struct rpcdp_relay *relay, struct rpcdp_error *error)
@@ -122,7 +149,7 @@ int rpcdp_relay_check(const char *url, const struct rpcdp_relay *relay, struct r
 	if (there->port == 0)
 		return address_refuse(relay->backend, "a backend's port cannot be 0", error);
 	if (there->port == here->port && strcmp(there->host, here->host) == 0)
-		return address_refuse(relay->backend, "the relay would connect to itself", error);
+		return address_refuse(relay->backend, LOOP_PROBLEM, error);
 	result = allow_list_parse(&allow, relay->allow, error);
 	free(allow.networks);
 	if (result == 0 && allow.count == 0 && !is_loopback(here->host))
@@ -146,6 +173,11 @@ struct rpcdp_smc *rpcdp_relay_listen(struct rpcdp_worker *worker, const char *ur
 	if (back != NULL && allow_list_parse(&front->endpoint.allow, relay->allow, error) == 0)
 		listener = listen_at_place(worker, front, SERVICE_BACKLOG, NULL, error);
 	drop_place(front);
+	if (listener != NULL && is_own_backend(listener, back)) {
+		rpcdp_smc_close(listener);
+		listener = NULL;
+		address_refuse(relay->backend, LOOP_PROBLEM, error);
+	}
 	if (listener == NULL) {
 		drop_place(back);
 		return NULL;

@@ -63,6 +63,11 @@ def accept(listener):
     return connection
 
 
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
+
+
 def read_all(connection):
     return b"".join(iter(lambda: connection.recv(1 << 16), b""))
 
@@ -130,7 +135,10 @@ def test_ipv6_and_wildcard_listeners_are_found(start_app, gen, in_namespace):
                         ("127.0.0.1:5002", "shm"), ("127.0.0.9:5003", "shm")]:
         result = gen(f"smc+shm://{place}", size="9k", count=100, verify=True, prefix=in_namespace)
         assert (result["completed"], result["modes"]) == (100, {mode: 1}), place
-    assert modes_of(app) == {"shm": 4, "tcp": 1}
+    # As the ready line has it. The client's own address is then unknown until it has connected.
+    result = gen(app.urls[2], connections=200, count=200, prefix=in_namespace)
+    assert result["modes"] == {"shm": 200}
+    assert modes_of(app) == {"shm": 204, "tcp": 1}
 
 
 def test_a_plain_client_gets_back_its_own_bytes_and_no_others(start_app):
@@ -176,6 +184,7 @@ def test_another_user_shares_memory_only_if_both_agree(installed, processes, sta
     ("smc+shm://127.0.0.1", "port"),
     ("smc+shm://127.0.0.1:65536", "port"),
     ("smc+shm://127.0.0.1:5000?ueid=A", "are for RDMA"),
+    ("smc+shm://127.0.0.1:5000?ueid=", "cannot be empty"),
     ("smc+shm://127.0.0.1:5000?credits=4", "option of rpc"),
     ("smc+shm://127.0.0.1:5000?stream_buffer=1000G", "stream_buffer"),
     ("tcp://127.0.0.1:5000?force_tcp=maybe", "force_tcp"),
@@ -283,13 +292,22 @@ def test_relays_pass_on_a_reset_from_either_side(start_relays, server, mode):
             quitter, other = (client, backend)[::order]
             quitter.sendall(b"x")
             assert other.recv(1) == b"x"
-            quitter.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            quitter.close()
+            reset(quitter)
             with pytest.raises(ConnectionResetError):
                 other.recv(1)
     for relay in near, far:
         only_listens(relay)
         assert modes_of(relay) == ({"tcp": 4} if mode == "tcp" else {"tcp": 2, "shm": 2})
+
+
+def test_a_reset_after_a_half_close_frees_the_relays(start_relays, server, mode):
+    near, far = start_relays(url_of(server), SCHEMES[mode])
+    with connect(near.url) as client, accept(server) as backend:
+        assert pass_through(client, backend, b"x") == b"x"
+        reset(client)
+        for relay in near, far:
+            only_listens(relay)
+    assert modes_of(far) == ({"tcp": 2} if mode == "tcp" else {"tcp": 1, "shm": 1})
 
 
 def test_a_killed_relay_is_a_reset_and_not_an_end(start_relays, server):
@@ -337,12 +355,23 @@ def test_the_relay_admits_only_allowed_networks(start_app, start_gen, server):
     ("--listen tcp://127.0.0.1:0", "needs a backend"),
     ("--backend tcp://127.0.0.1:1", "needs --listen"),
     ("--listen tcp://127.0.0.1:0 --backend tcp://127.0.0.1:0", "cannot be 0"),
-    ("--listen tcp://127.0.0.1:0 --backend rpc+tcp://127.0.0.1:1", "rpc+tcp://127.0.0.1:1"),
+    ("--listen tcp://127.0.0.1:0 --backend rpc+tcp://127.0.0.1:1", "as in smc+shm://127.0.0.1:"),
+    ("--listen tcp://127.0.0.1:0 --backend 127.0.0.1:1", "or tcp://"),
     ("--listen tcp://127.0.0.1:7000 --backend smc+shm://127.0.0.1:7000", "connect to itself"),
 ])
 def test_a_bad_relay_does_not_start(build, processes, words, complaint):
     process = processes.run(build.app, "--service", "relay", *words.split(), status=2)
     assert complaint in process.stderr
+
+
+@pytest.mark.root
+def test_a_relay_knows_itself_under_another_name(build, processes, start_app, in_namespace):
+    relay = ["--service", "relay", "--allow", "127.0.0.0/8"]
+    for here, there in ("127.0.0.1", "localhost"), ("0.0.0.0", "127.0.0.2"), ("[::]", "127.0.0.1"):
+        process = processes.run(*in_namespace, build.app, *relay, "--listen", f"tcp://{here}:7000",
+                                "--backend", f"smc+shm://{there}:7000", status=2)
+        assert "connect to itself" in process.stderr
+    start_app("tcp://0.0.0.0:7000", args=relay, backend="tcp://[::1]:7000", prefix=in_namespace)
 
 
 def test_the_sample_file_joins_two_relays(start_app, gen, run_dir):
