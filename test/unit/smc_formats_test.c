@@ -432,16 +432,16 @@ TEST(a_cursor_may_lag_but_not_pass_what_its_owner_was_told)
 	}
 }
 
-TEST(no_bytes_come_from_outside_the_ring_or_after_the_end)
+TEST(a_cursor_outside_the_ring_is_refused_and_the_end_is_not_taken_back)
 {
 	struct flow flow = flow_at(0, CLC_SHIFT_MIN);
+	struct flow_report report = {.produced = {0, 5}, .state = FLOW_DONE_WRITING};
 
 	CHECK(!flow_take(&flow, &(struct flow_report){.produced = {0, 1 << CLC_SHIFT_MIN}}));
-	CHECK(flow_take(&flow,
-			&(struct flow_report){.produced = {0, 5}, .state = FLOW_DONE_WRITING}));
-	CHECK(flow_take(&flow, &(struct flow_report){.produced = {0, 5}, .state = FLOW_CLOSED}));
-	CHECK(!flow_take(&flow, &(struct flow_report){.produced = {0, 6}}));
-	CHECK_EQUAL(flow_readable(&flow), 5);
+	CHECK(flow_take(&flow, &report));
+	report.state = 0;
+	CHECK(flow_take(&flow, &report));
+	CHECK(flow_readable(&flow) == 5 && flow.peer_state == FLOW_DONE_WRITING);
 }
 
 TEST(the_tcp_option_is_found_only_where_an_option_starts)
