@@ -13,6 +13,10 @@
 #define PATTERN_PERIOD 1048573
 #define QUIET_TURNS 100
 
+const struct dialect dialects[DIALECTS] = {
+	{"assume_smc=off", 1, 0}, {"ueid=UNIT&smc_release=0", 2, 0}, {"ueid=UNIT", 2, 1}};
+
+static char heard[64];
 static const char *driver_name;
 static enum rpcdp_smc_mode mode;
 static struct address card;
@@ -196,6 +200,110 @@ struct pair smc_join(struct rig *rig, struct rpcdp_smc *listener, const char *op
 struct pair smc_pair(struct rig *rig, const char *options)
 {
 	return smc_join(rig, smc_listen(rig, options), options);
+}
+
+const char *smc_options(const struct dialect *dialect, unsigned int addresses)
+{
+	return smc_text("%s&%s", dialect->options, smc_local(addresses));
+}
+
+/* False while the client does not know its own port. */
+static bool pair_off(struct pair *pairs, unsigned int count, struct rpcdp_smc *server)
+{
+	uint16_t port = name_of((struct sockaddr *)&server->remote_name).port;
+
+	for (struct pair *pair = pairs; pair < pairs + count; pair++) {
+		if (pair->server == NULL && smc_port(pair->client) == port) {
+			pair->server = server;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct pair *smc_join_many(struct rig *rig, struct rpcdp_smc *listener, const char *options,
+			   unsigned int count)
+{
+	struct pair *pairs = test_alloc(count * sizeof(*pairs));
+
+	for (unsigned int i = 0; i < count; i++)
+		pairs[i] = (struct pair){listener, smc_dial(rig, listener, options), NULL};
+	for (unsigned int accepted = 0; accepted < count; accepted++) {
+		struct rpcdp_smc *server = smc_accept(rig, listener);
+
+		CHECK_EQUAL(smc_info(server).mode, smc_mode());
+		RIG_RUN_UNTIL(rig, pair_off(pairs, count, server));
+	}
+	for (unsigned int i = 0; i < count; i++)
+		CHECK_EQUAL(smc_await(rig, pairs[i].client), 0);
+	return pairs;
+}
+
+unsigned int smc_group_count(struct rig *rig)
+{
+	const struct smc_group *group;
+	unsigned int count = 0;
+
+	LIST_FOREACH(group, &home_find(rig->worker)->groups, in_home)
+		count++;
+	return count;
+}
+
+bool smc_has_rings(void)
+{
+	return smc_mode() != RPCDP_SMC_TCP;
+}
+
+/* The kernel's TCP would crawl with a buffer that is smaller than a loopback segment. */
+struct pair smc_small_pair(struct rig *rig)
+{
+	return smc_pair(rig, smc_has_rings() ? SMALL : "");
+}
+
+void smc_say(struct rpcdp_smc *socket, const char *text, int flags)
+{
+	CHECK_EQUAL(rpcdp_smc_send(socket, text, strlen(text), flags, 0), strlen(text));
+}
+
+int smc_try_to_hear(struct rpcdp_smc *socket, int flags)
+{
+	return rpcdp_smc_receive(socket, heard, sizeof(heard), flags, 0);
+}
+
+int smc_next_result(struct rig *rig, struct rpcdp_smc *socket, int flags)
+{
+	int result;
+
+	RIG_RUN_UNTIL(rig, (result = smc_try_to_hear(socket, flags)) != -EAGAIN);
+	return result;
+}
+
+void smc_hear(struct rig *rig, struct rpcdp_smc *socket, const char *text, int flags)
+{
+	CHECK_EQUAL(smc_next_result(rig, socket, flags), strlen(text));
+	CHECK(memcmp(heard, text, strlen(text)) == 0);
+}
+
+void smc_await_bytes(struct rig *rig, struct rpcdp_smc *socket, size_t count)
+{
+	RIG_RUN_UNTIL(rig, smc_info(socket).readable == count);
+}
+
+int smc_events_of(struct rpcdp_smc *socket)
+{
+	int events = rpcdp_smc_poll(socket, POLLIN | POLLOUT | POLLPRI | POLLRDHUP, 0);
+
+	return RTE_MAX(events, 0);
+}
+
+void smc_await_event(struct rig *rig, struct rpcdp_smc *socket, int event)
+{
+	RIG_RUN_UNTIL(rig, smc_events_of(socket) & event);
+}
+
+void smc_set(struct rpcdp_smc *socket, enum rpcdp_smc_option option, uint64_t value)
+{
+	CHECK_EQUAL(rpcdp_smc_set(socket, option, value), 0);
 }
 
 const uint8_t *pattern(uint64_t position)
