@@ -8,7 +8,6 @@ what arrived, and measures Linux against itself too.
 import itertools
 import json
 import os
-import shlex
 import signal
 import tempfile
 from collections import namedtuple
@@ -16,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import SOURCE, Processes, flags, need, wait_until
+from harness import SOURCE, Processes, flags, need
+from jobs import Job, check_kernel_log, names
 from nfs_site import Site
 
 pytestmark = [pytest.mark.root, pytest.mark.unsanitized]
@@ -30,55 +30,6 @@ LOWER, HIGHER, LOWER6, HIGHER6 = "198.51.100.10", "198.51.100.30", "2001:db8::10
 UNUSED = {"lower": "198.51.100.11", "higher": "198.51.100.31"}
 # Linux keeps datagrams for a node that has gone, so no two tests share a port.
 ports = itertools.count(4000, 16)
-names = (f"job-{number}" for number in itertools.count())
-
-
-class Job:
-    """A command on a machine, whose output goes to the shared directory."""
-
-    def __init__(self, machine, command):
-        self.machine, self.command = machine, shlex.join(map(str, command))
-        self.stem = machine.share / next(names)
-        stem = shlex.quote(str(self.stem))
-        # On this host it must end even if pytest is killed.
-        guard = "setpriv --pdeathsig KILL" if isinstance(machine, Host) else ""
-        self.finish = machine.start(f"""{guard} {self.command} > {stem}.out 2>&1 &
-            echo $! > {stem}.pid
-            status=0; wait $! || status=$?; echo $status > {stem}.status""")
-
-    def __str__(self):
-        return f"$ {self.command}\n--- status: {self.read('status')}\n{self.read('out')[-4000:]}"
-
-    def read(self, suffix):
-        path = self.stem.with_suffix("." + suffix)
-        return path.read_text(errors="replace") if path.exists() else ""
-
-    def says(self, word):
-        def said():
-            return any(line.startswith(word) for line in self.read("out").splitlines())
-        wait_until(lambda: said() or self.read("status"), f"{word!r} from {self.command}", PATIENCE)
-        assert said(), str(self)
-        return self
-
-    def send_signal(self, number):
-        pid = int(wait_until(lambda: self.read("pid"), self.command, PATIENCE))
-        self.machine.run(f"kill -{int(number)} {pid} || :")
-
-    def wait(self, status=0):
-        self.finish(timeout=PATIENCE)
-        assert int(self.read("status")) == status, str(self)
-        return self
-
-    def stop(self):
-        self.send_signal(signal.SIGTERM)
-        return self.wait()
-
-    def kill(self):
-        self.send_signal(signal.SIGKILL)
-        return self.wait(128 + signal.SIGKILL)
-
-    def json(self):
-        return json.loads(next(line for line in self.read("out").splitlines() if line[:1] == "{"))
 
 
 class Host:
@@ -132,7 +83,7 @@ class End:
         self.telemetry = f"{machine.share if isinstance(machine, Host) else '/run'}/{next(names)}"
 
     def start(self, *command):
-        self.pair.jobs.append(Job(self.machine, command))
+        self.pair.jobs.append(Job(self.machine, command, PATIENCE))
         return self.pair.jobs[-1]
 
     def play(self, half, amount=0):
@@ -183,11 +134,7 @@ class Pair:
 
     def close(self):
         for job in self.jobs:
-            if not job.read("status"):
-                job.send_signal(signal.SIGKILL)
-            job.finish()
-            # Pytest shows this if the test has failed.
-            print(job)
+            job.close()
 
 
 @pytest.fixture
@@ -201,9 +148,7 @@ def connect(build, machines):
     yield make
     for pair in pairs:
         pair.close()
-    log = machines.linux.run("dmesg --read-clear")
-    print(*[line for line in log.splitlines() if "rejected, dropping" not in line][-40:], sep="\n")
-    assert not any(sign in log for sign in ("BUG:", "Oops", "WARNING: CPU"))
+    check_kernel_log(machines.linux)
 
 
 ROUTES = {"tcp-lower": ("tcp", LOWER), "tcp-higher": ("tcp", HIGHER), "rxe": ("verbs", CARD)}
