@@ -20,6 +20,10 @@ rds_scenarios = files('rds/congestion.c', 'rds/echo.c', 'rds/main.c', 'rds/rdma.
 executable('rds-linux', 'rds/linux.c', rds_scenarios)
 executable('rds-rpcdp', 'rds/rpcdp.c', rds_scenarios, dependencies: rpcdp)
 
+executable('smc-groups', 'smc/groups.c', 'smc/netlink.c')
+executable('smc-linux', 'smc/linux.c', 'smc/netlink.c', 'smc/scenarios.c')
+executable('smc-rpcdp', 'smc/rpcdp.c', 'smc/scenarios.c', dependencies: rpcdp)
+
 if tirpc.found()
     foreach name : ['client', 'server']
         executable('tirpc-' + name, 'tirpc' / name + '.c',
