@@ -30,6 +30,13 @@ static void end_pair(struct pair *pair, bool resets)
 	smc_socket_close(pair->sockets[BACK], resets);
 }
 
+/* Reading no longer tells. Until our own direction has ended too, only a reset is a hang-up. */
+static bool is_reset_after_its_end(const struct pair *pair, unsigned int side)
+{
+	return pair->is_drained[side] && !pair->is_drained[!side] &&
+	       rpcdp_smc_poll(pair->sockets[side], 0, 0) > 0;
+}
+
 static void move_both_ways(struct rpcdp_smc *socket __rte_unused, void *context)
 {
 	struct pair *pair = context;
@@ -38,9 +45,7 @@ static void move_both_ways(struct rpcdp_smc *socket __rte_unused, void *context)
 		struct rpcdp_smc *source = pair->sockets[from], *sink = pair->sockets[!from];
 		enum pump_result result = pair->is_over[from] ? PUMP_WAITS : pump(source, sink);
 
-		if (result == PUMP_SOURCE_FAILED ||
-		    (pair->is_drained[from] &&
-		     rpcdp_smc_poll(source, 0, 0) == (POLLERR | POLLHUP))) {
+		if (result == PUMP_SOURCE_FAILED || is_reset_after_its_end(pair, from)) {
 			end_pair(pair, true);
 			return;
 		}
