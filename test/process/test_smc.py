@@ -213,8 +213,9 @@ def test_a_taken_port_and_a_missing_server_are_named(build, processes, server, m
     assert "nothing listens" in processes.run(build.gen, url, status=1).stderr
 
 
-def test_a_killed_server_ends_every_operation(start_app, start_gen, gen, listen_url, mode):
-    app = start_app(listen_url)
+def test_a_killed_server_ends_every_operation(start_app, start_gen, gen, mode):
+    # Not an ephemeral port, which another process could take before the server is back.
+    app = start_app(f"{SCHEMES[mode]}://{new_loopback_address()}:5000")
     client = start_gen(app.url, size="60k-70k", connections=3, duration=600, verify=True)
     busy(app)
     app.kill()
