@@ -30,9 +30,6 @@ static unsigned int peer_key_count(const struct smc_group *group)
 /* Each way of ending, in turn. */
 static void use_briefly(struct rig *rig, struct pair pair, unsigned int turn)
 {
-	/* Thousands of ports in TIME-WAIT would be missed by other tests. */
-	setsockopt(pair.client->tcp.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-		   sizeof(struct linger));
 	smc_exchange(rig, pair);
 	(turn & 2 ? rpcdp_smc_abort : rpcdp_smc_close)(turn & 1 ? pair.client : pair.server);
 	if (turn & 4)

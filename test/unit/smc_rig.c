@@ -234,8 +234,12 @@ struct pair *smc_join_many(struct rig *rig, struct rpcdp_smc *listener, const ch
 		CHECK_EQUAL(smc_info(server).mode, smc_mode());
 		RIG_RUN_UNTIL(rig, pair_off(pairs, count, server));
 	}
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 0; i < count; i++) {
 		CHECK_EQUAL(smc_await(rig, pairs[i].client), 0);
+		/* So many ports in TIME-WAIT would be missed by other tests. */
+		setsockopt(pairs[i].client->tcp.fd, SOL_SOCKET, SO_LINGER,
+			   &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+	}
 	return pairs;
 }
 
