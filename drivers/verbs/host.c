@@ -54,11 +54,11 @@ int card_check_host(const struct data_path *path, struct rpcdp_error *error)
 	if (devices != NULL)
 		ibv_free_device_list(devices);
 	if (count == 0)
-		return error_set(error, -ENODEV,
-				 "this host has no RDMA device: load the card's driver and install "
-				 "ibverbs-providers; without a card, use the driver iwarp, or "
-				 "`rdma link add "
-				 "rxe0 type rxe netdev eth0` with verbs");
+		return error_set(
+			error, -ENODEV,
+			"this host has no RDMA device: load the card's driver and install "
+			"ibverbs-providers; without a card, use the driver iwarp (not for SMC), or "
+			"`rdma link add rxe0 type rxe netdev eth0` with verbs");
 	return suitable > 0 ? 0 : error_set(error, -ENODEV, "%s", path->other_devices_only);
 }
 

@@ -55,6 +55,7 @@ static void tcp_ready(struct watch *watch, uint32_t events)
 
 	if (events & EPOLLERR)
 		getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof(code)});
+	socket->was_reset_after_end |= code == EPIPE;
 	if (code != 0)
 		note_failure(socket, -code);
 	socket_wake(socket);
@@ -246,7 +247,8 @@ int plain_events(const struct rpcdp_smc *socket)
 			     .events = POLLIN | POLLOUT | POLLPRI | POLLRDHUP};
 
 	poll(&own, 1, 0);
-	return own.revents | (staged_unread(socket) > 0 ? POLLIN : 0);
+	return own.revents | (staged_unread(socket) > 0 ? POLLIN : 0) |
+	       (socket->was_reset_after_end ? POLLERR : 0);
 }
 
 static size_t ask(const struct rpcdp_smc *socket, unsigned long request)

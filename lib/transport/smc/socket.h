@@ -59,6 +59,8 @@ struct rpcdp_smc {
 	bool corked, no_delay, reading_shut;
 	/* The program has let go of it; has been told so; and nothing more is waited for. */
 	bool closed, farewell_said, abandoned;
+	/* On TCP: reading still ends in order, but poll says so. */
+	bool was_reset_after_end;
 	uint8_t urgent_byte;
 	struct crossing crossing;
 	struct rpcdp_smc_events events;
