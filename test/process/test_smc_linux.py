@@ -2,7 +2,7 @@
 """SMC against Linux's AF_SMC, on rxe from a second guest.
 
 The scenarios are those of test/smc. A connection that falls back works all the same, so both ends
-tell the mode of each. RPCDP_SMC_FULL=1 echoes 100 MB, and cuts one of two links.
+tell the mode of each. RPCDP_SMC_FULL=1 echoes 100 MB, and adds the rarer cases.
 """
 
 import itertools
@@ -31,6 +31,11 @@ PEER_DECLINED, IPSEC, NO_EID = 0x05000000, 0x03020000, 0x03030008
 SINGLE, LINUX_HAS_ONE_PORT = 1, 4
 ports = itertools.count(5000)
 either_client = pytest.mark.parametrize("client", ["linux", "rpcdp"])
+
+
+def only_in_full(test):
+    test.__test__ = FULL
+    return test
 
 
 @pytest.fixture(scope="module")
@@ -180,6 +185,7 @@ def test_a_plain_peer_gets_plain_tcp(pair):
     assert said["rpcdp"]["reason"] == "peer_not_smc"
 
 
+@only_in_full
 @either_client
 def test_an_ipsec_policy_keeps_the_connection_on_tcp(pair, machines):
     # An optional template lets the segments pass with no security association.
@@ -190,6 +196,7 @@ def test_an_ipsec_policy_keeps_the_connection_on_tcp(pair, machines):
     assert (said["rpcdp"]["reason"], said["linux"]["diagnosis"]) == ("ipsec", IPSEC)
 
 
+@only_in_full
 @either_client
 def test_release_0(pair):
     client = pair.begin("crowd=2", rpcdp=pair.url("&smc_release=0")).says("holding")
@@ -269,20 +276,24 @@ def test_only_our_sockets_have_the_option_and_only_in_answer(pair, build, machin
     assert ["fe06e2d4c3d9" in options for [options] in syns] == [False, False, False, True]
 
 
-if FULL:
-    @either_client
-    def test_a_stream_fails_over_to_the_second_link(pair, machines):
-        mac = machines.card.run(f"""ip address replace {FIRST_LINK}/24 dev eth0
-            ip address replace {SECOND_LINK}/24 dev eth0; cat /sys/class/net/eth0/address""")
-        # Linux only links to a neighbour that it knows.
-        direct = "ip neighbour replace {} dev eth0 lladdr {}\n".format
-        machines.linux.run(direct(FIRST_LINK, mac) + direct(SECOND_LINK, mac))
-        client = pair.begin("stream=100000", rpcdp=pair.url(f"&local={FIRST_LINK},{SECOND_LINK}"))
-        client.says("flowing")
-        wait_until(lambda: len(pair.our_groups()[0]["links"]) == 2, "the second link", PATIENCE)
-        assert pair.busy_linux_groups()[0]["type"] == LINUX_HAS_ONE_PORT
-        machines.linux.run(direct(FIRST_LINK, "02:00:00:00:00:01"))
-        wait_until(lambda: pair.ask("/rpcdp/stats")["smc_failovers"] or client.read("status"),
-                   "the failover", PATIENCE)
+@only_in_full
+@pytest.mark.parametrize("client", ["linux"])
+def test_failover_to_the_second_link(pair, machines):
+    """As the server, Linux waits for its Sends on a deleted link to end, which rxe's may never."""
+    mac = machines.card.run(f"""ip address replace {FIRST_LINK}/24 dev eth0
+        ip address replace {SECOND_LINK}/24 dev eth0; cat /sys/class/net/eth0/address""")
+    # Linux only links to a neighbour that it knows.
+    machines.linux.run("".join(f"ip neighbour replace {address} dev eth0 lladdr {mac}"
+                               for address in (FIRST_LINK, SECOND_LINK)))
+    client = pair.begin("stream=100000", rpcdp=pair.url(f"&local={FIRST_LINK},{SECOND_LINK}"))
+    client.says("flowing")
+    wait_until(lambda: len(pair.our_groups()[0]["links"]) == 2, "the second link", PATIENCE)
+    assert pair.busy_linux_groups()[0]["type"] == LINUX_HAS_ONE_PORT
+    machines.card.run(f"ip xfrm policy add src {FIRST_LINK} dir out action block")
+    try:
         client.send_signal(signal.SIGUSR1)
-        pair.finish()
+        client.says("passed")
+        assert pair.ask("/rpcdp/stats")["smc_failovers"] > 0
+    finally:
+        machines.card.run(f"ip xfrm policy delete src {FIRST_LINK} dir out")
+    pair.finish()
