@@ -45,7 +45,7 @@ static int ask(int protocol, const struct request *request, take_answer *take, v
 	if (fd < 0 || send(fd, request, request->header.nlmsg_len, 0) < 0)
 		err(1, "netlink");
 	while ((left = (int)recv(fd, answers, sizeof(answers), 0)) > 0) {
-		for (struct nlmsghdr *one = (void *)answers; NLMSG_OK(one, left);
+		for (struct nlmsghdr *one = (void *)answers; NLMSG_OK(one, (ssize_t)left);
 		     one = NLMSG_NEXT(one, left)) {
 			if (one->nlmsg_type == NLMSG_DONE || one->nlmsg_type == NLMSG_ERROR) {
 				close(fd);
